@@ -1,0 +1,39 @@
+"""The failures that a run expects, as opposed to bugs. They are shown without a traceback."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A cause: its stable id, what points to it, and the change that removes it."""
+
+    id: str
+    evidence: str
+    fix: str
+
+
+class ConformanceError(Exception):
+    """Something under test, or needed for the test, does not work.
+
+    The message is one line. `details` holds what backs it, such as events or a log's tail.
+    """
+
+    def __init__(
+        self, message: str, *, details: Iterable[str] = (), findings: Iterable[Finding] = ()
+    ) -> None:
+        super().__init__(message)
+        self.details = tuple(details)
+        self.findings = tuple(findings)
+
+
+class UsageError(ConformanceError):
+    """The options, the files or the machine rule a run out: one line, and exit status 4."""
+
+
+class Inconclusive(ConformanceError):
+    """Nothing is known to be broken, but something could not be tested: exit status 75."""
+
+
+class Cancelled(ConformanceError):
+    """Background work was told to stop before it had finished."""

@@ -1,0 +1,1 @@
+"""Plain, serialisable data that a run gathers. Nothing here does I/O or judges."""
