@@ -1,0 +1,174 @@
+"""A papermill engine that runs here and drives a kernel in a user's server.
+
+The user's image therefore needs no papermill, and the notebook meets the same proxy, server and
+kernel environment as that user does.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePath
+from typing import Any, TextIO
+
+from papermill.engines import Engine
+from papermill.log import logger
+
+from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.probes.channel import Channel, Message, open_channel
+from gpu_conformance.probes.endpoint import Endpoint
+from gpu_conformance.probes.errors import CellFailed, OutputDropped
+from gpu_conformance.probes.outputs import Recorder, rate_limit_notice, without_ansi
+from gpu_conformance.probes.server import DEFAULT_PYTHON, fresh_kernel
+from gpu_conformance.probes.waiting import Vigil
+
+URL_VARIABLE = "JUPYTERHUB_SERVER_URL"
+TOKEN_VARIABLE = "JUPYTERHUB_API_TOKEN"
+_MAX_CAUSE_LENGTH = 400
+
+
+class JupyterHubEngine(Engine):  # type: ignore[misc]
+    """Registered with papermill as "jupyterhub".
+
+    Example::
+
+        papermill.execute_notebook(
+            "train.ipynb", "out.ipynb", engine_name="jupyterhub",
+            server_url="https://hub.example.org/user/ada/", token=token, timeout=900,
+        )
+
+    papermill's command line cannot pass those two, so they default to JUPYTERHUB_SERVER_URL and
+    JUPYTERHUB_API_TOKEN.
+    """
+
+    @classmethod
+    def nb_kernel_name(cls, nb: Any, name: str | None = None) -> str:
+        return name or nb.metadata.get("kernelspec", {}).get("name") or DEFAULT_PYTHON
+
+    @classmethod
+    def nb_language(cls, nb: Any, language: str | None = None) -> str:
+        try:
+            return str(super().nb_language(nb, language))
+        except ValueError:
+            return "python"
+
+    @classmethod
+    def execute_managed_notebook(
+        cls,
+        nb_man: Any,
+        kernel_name: str,
+        *,
+        endpoint: Endpoint | None = None,
+        server_url: str | None = None,
+        token: str | None = None,
+        timeout: float = 3600,
+        start_timeout: float | None = 120,
+        execution_timeout: float | None = None,
+        input_path: object = None,
+        log_output: bool = False,
+        stdout_file: TextIO | None = None,
+        stderr_file: TextIO | None = None,
+        **_: object,
+    ) -> None:
+        """Run the cells in a fresh kernel, and stop at the first that fails.
+
+        `timeout` limits the whole run, `start_timeout` the wait for a kernel, and
+        `execution_timeout` each cell.
+        """
+        vigil = Vigil.lasting(timeout, endpoint or _endpoint(server_url, token))
+        name = PurePath(input_path).name if isinstance(input_path, str) else "notebook"
+        notebook = nb_man.nb
+        recorder = Recorder()
+
+        def keep(cell: Any, message: Message) -> None:
+            recorder.record(cell, message)
+            nb_man.autosave_cell()
+            if message.type == "stream":
+                text = message.content["text"]
+                if log_output:
+                    logger.info(text.rstrip("\n"))
+                if file := stdout_file if message.content["name"] == "stdout" else stderr_file:
+                    print(text, end="", file=file, flush=True)
+
+        with ExitStack() as stack:
+            with _located(f"{name}, before its first cell", nb_man):
+                starting = vigil.within(start_timeout)
+                kernel = stack.enter_context(fresh_kernel(kernel_name, starting))
+                channel = stack.enter_context(open_channel(kernel.id, starting))
+                language_info = channel.greet(starting).get("language_info")
+            notebook.metadata["kernelspec"] = {
+                "name": kernel.name,
+                "display_name": kernel.display_name,
+                "language": kernel.language,
+            }
+            if language_info:
+                notebook.metadata["language_info"] = language_info
+
+            for index, cell in enumerate(notebook.cells):
+                if not _is_runnable(cell):
+                    continue
+                nb_man.cell_start(cell, index)
+                try:
+                    with _located(f"{name}, cell {index + 1}", nb_man, cell):
+                        _run_cell(cell, channel, vigil.within(execution_timeout), keep)
+                finally:
+                    nb_man.cell_complete(cell, cell_index=index)
+
+
+def _endpoint(url: str | None, token: str | None) -> Endpoint:
+    url = url or os.environ.get(URL_VARIABLE)
+    token = token or os.environ.get(TOKEN_VARIABLE)
+    if not url:
+        raise UsageError(f"the jupyterhub engine needs server_url, or {URL_VARIABLE}")
+    if not token:
+        raise UsageError(f"the jupyterhub engine needs token, or {TOKEN_VARIABLE}")
+    return Endpoint(url, token)
+
+
+def _is_runnable(cell: Any) -> bool:
+    skipped = "skip-execution" in cell.metadata.get("tags", ())
+    return cell.cell_type == "code" and bool(cell.source.strip()) and not skipped
+
+
+def _run_cell(
+    cell: Any, channel: Channel, vigil: Vigil, keep: Callable[[Any, Message], None]
+) -> None:
+    reply: dict[str, Any] = {}
+    dropped = None
+    for message in channel.execute(cell.source, vigil):
+        keep(cell, message)
+        dropped = dropped or rate_limit_notice(message)
+        if message.type == "execute_reply":
+            reply = message.content
+
+    # A formatter that raises leaves an error among the outputs, whatever the reply says.
+    errors = [output for output in cell.outputs if output.output_type == "error"]
+    if errors or reply.get("status") != "ok":
+        error = errors[-1] if errors and not reply.get("ename") else reply
+        kind = error.get("ename") or f"the kernel answered {reply.get('status')!r}"
+        if kind == "KeyboardInterrupt" or "ename" not in error:
+            vigil.rule_out_pod()
+        raise CellFailed(
+            f"{kind}: {error['evalue']}" if error.get("evalue") else kind,
+            details=without_ansi("\n".join(error.get("traceback") or ())).splitlines(),
+        )
+    if dropped:
+        raise OutputDropped(f"the server dropped output ({dropped}); print less")
+
+
+@contextmanager
+def _located(where: str, nb_man: Any, cell: Any = None) -> Iterator[None]:
+    """Mark the notebook as failed, and have the error say where, in one line."""
+    try:
+        yield
+    except BaseException as error:
+        nb_man.nb.metadata.papermill["exception"] = True
+        if cell is not None:
+            nb_man.cell_exception(cell)
+        if isinstance(error, ConformanceError):
+            cause = " ".join(without_ansi(str(error)).split())
+            if len(cause) > _MAX_CAUSE_LENGTH:
+                cause = cause[:_MAX_CAUSE_LENGTH] + "..."
+            error.args = (f"{where}: {cause}",)
+            if nb_man.output_path:
+                error.details += (f"executed notebook: {nb_man.output_path}",)
+        raise

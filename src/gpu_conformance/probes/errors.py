@@ -1,0 +1,43 @@
+"""The ways in which running a notebook in a user's server fails."""
+
+from gpu_conformance.errors import ConformanceError
+
+
+class NotebookError(ConformanceError):
+    """A notebook did not run to its end, or what it returned cannot be trusted."""
+
+
+class InvalidNotebook(NotebookError):
+    """The file is missing, is not a notebook, or cannot take the parameters given."""
+
+
+class AccessDenied(NotebookError):
+    """The server refused the token."""
+
+
+class NoSuchKernel(NotebookError):
+    """The server lacks the kernelspec that the notebook needs."""
+
+
+class CellFailed(NotebookError):
+    """A cell raised. SystemExit counts, whatever its status: the cells after it did not run."""
+
+
+class KernelDied(NotebookError):
+    """The kernel did not start or its process ended, while the server lived on."""
+
+
+class ServerLost(NotebookError):
+    """The pod was deleted or evicted, its container ended, or the server stopped answering."""
+
+
+class OutputDropped(NotebookError):
+    """The server's rate limit discarded some of a cell's output."""
+
+
+class DeadlinePassed(NotebookError):
+    """The notebook, or one cell, took longer than it was given."""
+
+
+class NoResult(NotebookError):
+    """A probe ran to its end without returning a readable result."""
