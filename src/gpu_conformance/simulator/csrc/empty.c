@@ -1,0 +1,1 @@
+/* The source of a library that only has to load. */

@@ -1,0 +1,39 @@
+"""Install the driver in a folder of the node, in the layout that GKE uses."""
+
+import argparse
+import json
+from pathlib import Path
+
+
+def install(source: Path, target: Path, node: str) -> None:
+    """Copy the binaries from `source`, and write its hardware.json as the libraries read it."""
+    hardware = {**json.loads((source / "hardware.json").read_bytes()), "node": node}
+    lines = "".join(f"{key}={value}\n" for key, value in hardware.items())
+    for folder in (target, target / "bin", target / "lib64"):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)
+    _replace(target / "lib64" / "simulated-gpu.conf", lines.encode(), 0o644)
+    for library in source.glob("lib*.so.1"):
+        _replace(target / "lib64" / library.name, library.read_bytes(), 0o755)
+    _replace(target / "bin" / "nvidia-smi", (source / "nvidia-smi").read_bytes(), 0o755)
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    # Running pods have the old file mapped, so it must not be written in place.
+    staged = path.with_name(f".{path.name}.new")
+    staged.write_bytes(content)
+    staged.chmod(mode)
+    staged.replace(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--source", type=Path, required=True)
+    parser.add_argument("--target", type=Path, required=True)
+    parser.add_argument("--node", required=True, help="the node's name, which seeds the UUIDs")
+    args = parser.parse_args()
+    install(args.source, args.target, args.node)
+
+
+if __name__ == "__main__":
+    main()
