@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,8 @@ def running_jupyter(folder: Path) -> Iterator[Jupyter]:
     """A server whose kernels search only `folder`/bin for programs, and `folder`/site first."""
     for name in ("home", "bin", "site", "runtime"):
         (folder / name).mkdir()
+    # jsonschema does without this optional package, which takes 2 s to import.
+    (folder / "site" / "rfc3987_syntax.py").write_text("raise ImportError")
     config = {
         "ServerApp": {
             "ip": "127.0.0.1",
@@ -61,6 +63,7 @@ def running_jupyter(folder: Path) -> Iterator[Jupyter]:
         "PYTHONPATH": str(folder / "site"),
         "IPYTHONDIR": str(folder / "ipython"),
         "JUPYTER_CONFIG_DIR": str(folder),
+        "JUPYTER_PATH": str(folder / "data"),
         "JUPYTER_DATA_DIR": str(folder / "data"),
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTER_TOKEN": token,
@@ -95,23 +98,27 @@ def running_jupyter(folder: Path) -> Iterator[Jupyter]:
 
 
 @pytest.fixture(scope="session")
-def shared_jupyter(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Jupyter]:
-    with running_jupyter(tmp_path_factory.mktemp("jupyter")) as server:
-        yield server
+def live_jupyter(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[], Jupyter]]:
+    """Returns the shared server, and starts another if a test has ended it."""
+    servers: list[Jupyter] = []
+    with ExitStack() as stack:
+
+        def get() -> Jupyter:
+            if not servers or servers[-1].process.poll() is not None:
+                folder = tmp_path_factory.mktemp("jupyter")
+                servers.append(stack.enter_context(running_jupyter(folder)))
+            return servers[-1]
+
+        yield get
 
 
 @pytest.fixture
-def jupyter(shared_jupyter: Jupyter) -> Iterator[Jupyter]:
-    """The shared server. A test that leaves a kernel in it fails."""
-    yield shared_jupyter
-    assert shared_jupyter.kernels() == []
-
-
-@pytest.fixture
-def doomed_jupyter(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Jupyter]:
-    """A server that the test may end."""
-    with running_jupyter(tmp_path_factory.mktemp("doomed")) as server:
-        yield server
+def jupyter(live_jupyter: Callable[[], Jupyter]) -> Iterator[Jupyter]:
+    """A running server. A test that leaves a kernel in it fails."""
+    server = live_jupyter()
+    yield server
+    if server.process.poll() is None:
+        assert server.kernels() == []
 
 
 @pytest.fixture
@@ -138,3 +145,8 @@ def notebook(tmp_path: Path) -> Callable[..., Path]:
         return path
 
     return write
+
+
+@pytest.fixture
+def wait_until() -> Callable[[Callable[[], object]], None]:
+    return wait_for
