@@ -1,0 +1,18 @@
+"""The checkout's wiring. With a target pytest runs suites/, and without one, tests/."""
+
+import pytest
+
+pytest_plugins = ["gpu_conformance.plugin"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--e2e", action="store_true", help="run the tests that need a kind cluster")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """The tests that need a cluster run with --e2e, and then alone."""
+    wanted = config.getoption("e2e")
+    others = [item for item in items if bool(item.get_closest_marker("e2e")) != wanted]
+    if others:
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if item not in others]

@@ -1,0 +1,33 @@
+"""A KubeSpawner hub without z2jh, with a CPU profile and two GPU profiles."""
+
+c = get_config()
+
+c.JupyterHub.spawner_class = "kubespawner.KubeSpawner"
+# Built by the suite. It has /usr/local/nvidia on PATH and LD_LIBRARY_PATH, as GKE requires.
+c.KubeSpawner.image = "localhost/gpu-conformance/notebook:example"
+c.KubeSpawner.mem_guarantee = "256M"
+c.KubeSpawner.start_timeout = 300
+
+
+def t4_profile(name: str, count: int) -> dict:
+    return {
+        "display_name": name,
+        "slug": f"gpu-{count}",
+        "kubespawner_override": {
+            "mem_limit": f"{2 * count}G",
+            "node_selector": {"cloud.google.com/gke-accelerator": "nvidia-tesla-t4"},
+            "extra_resource_limits": {"nvidia.com/gpu": str(count)},
+        },
+    }
+
+
+c.KubeSpawner.profile_list = [
+    {
+        "display_name": "CPU only",
+        "slug": "cpu",
+        "default": True,
+        "kubespawner_override": {"mem_limit": "1G"},
+    },
+    t4_profile("One T4 GPU", 1),
+    t4_profile("Two T4 GPUs", 2),
+]

@@ -1,0 +1,31 @@
+# A z2jh hub as it might be on GKE, with a CPU profile and two GPU profiles.
+singleuser:
+  image:
+    # Built by the suite. It has /usr/local/nvidia on PATH and LD_LIBRARY_PATH, as GKE requires.
+    name: localhost/gpu-conformance/notebook
+    tag: example
+  memory:
+    guarantee: 256M
+  profileList:
+    - display_name: CPU only
+      slug: cpu
+      default: true
+      kubespawner_override:
+        mem_limit: 1G
+    # No toleration is needed: Kubernetes adds one to each pod that asks for a GPU.
+    - display_name: One T4 GPU
+      slug: gpu-1
+      kubespawner_override:
+        mem_limit: 2G
+        node_selector:
+          cloud.google.com/gke-accelerator: nvidia-tesla-t4
+        extra_resource_limits:
+          nvidia.com/gpu: "1"
+    - display_name: Two T4 GPUs
+      slug: gpu-2
+      kubespawner_override:
+        mem_limit: 4G
+        node_selector:
+          cloud.google.com/gke-accelerator: nvidia-tesla-t4
+        extra_resource_limits:
+          nvidia.com/gpu: "2"

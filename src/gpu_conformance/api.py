@@ -1,0 +1,11 @@
+"""The names that requirements and a team's own tests import.
+
+>>> from gpu_conformance.api import MUST, Server, requirement
+"""
+
+from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.hubs.base import Hub
+from gpu_conformance.requirements import MUST, SHOULD, not_proven, requirement
+from gpu_conformance.servers.server import Server
+
+__all__ = ["MUST", "SHOULD", "Hub", "Server", "Variant", "not_proven", "requirement"]

@@ -1,0 +1,1 @@
+"""The clusters that a hub can be deployed to."""

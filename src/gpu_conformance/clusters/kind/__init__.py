@@ -1,0 +1,1 @@
+"""A kind cluster with a CPU node and a node of simulated GPUs."""

@@ -1,0 +1,62 @@
+"""Images for a machine with no engine or no registry: built from packages, run by our podman."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from gpu_conformance import images
+from gpu_conformance.cache import Cache
+from gpu_conformance.errors import UsageError
+from gpu_conformance.evidence.kube import Json
+from gpu_conformance.offline import host, node, workloads
+from gpu_conformance.offline.podman import Podman
+
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+
+
+class PackageSource:
+    description = "private podman, images built from packages"
+    hub_images = images.BUILT_HUB
+    can_pull = False
+
+    def __init__(self, cache: Cache, cluster: str) -> None:
+        self._cache, self._cluster = cache, cluster
+
+    @cached_property
+    def _podman(self) -> Podman:
+        return Podman.install(self._cache)
+
+    def environment(self) -> Mapping[str, str]:
+        return {
+            "PATH": f"{self._podman.program.parent}{os.pathsep}{os.environ['PATH']}",
+            "KIND_EXPERIMENTAL_PROVIDER": "podman",
+            "KIND_EXPERIMENTAL_PODMAN_NETWORK": self._podman.network_name(self._cluster),
+            **dict.fromkeys(_PROXY_VARIABLES, ""),  # kind would hand them to the nodes.
+        }
+
+    def prepare_nodes(self, config: Json, image: str | None) -> str:
+        if image:
+            raise UsageError("--kind-image needs a container engine and a registry")
+        name, archive = node.image(self._cache)
+        self._podman.load(name, archive)
+        self._podman.create_network(self._cluster)
+        config["networking"] = {"disableDefaultCNI": True}
+        config["kubeadmConfigPatches"].append(node.KUBEADM_PATCH)
+        return name
+
+    def archive(self, arch: str, toolkit: Path) -> Path:
+        return workloads.image_archive(self._cache, toolkit)
+
+    def api_server(self, published: str) -> str:
+        """An internal network publishes no port, but this machine is on its bridge."""
+        return f"https://{self._podman.address(f'{self._cluster}-control-plane')}:6443"
+
+    def release(self) -> None:
+        self._podman.remove_network(self._cluster)
+
+
+def find(cache: Cache, cluster: str) -> PackageSource | str:
+    """The source, or else what the machine lacks."""
+    missing = host.lacks()
+    return f"this machine lacks {', '.join(missing)}" if missing else PackageSource(cache, cluster)

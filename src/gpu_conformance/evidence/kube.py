@@ -1,0 +1,126 @@
+"""Kubernetes objects, as the API's JSON with names for the parts that the suite reads."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+_GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu(\.shared)?|mig-.+)")
+
+
+def gpu_count(resources: Mapping[str, Any] | None) -> int:
+    """How many NVIDIA devices a map of limits, requests or allocatable resources holds."""
+    amounts = (value for name, value in (resources or {}).items() if _GPU_RESOURCE.fullmatch(name))
+    return sum(int(text) for text in map(str, amounts) if text.isdecimal())
+
+
+@dataclass(frozen=True, repr=False)
+class _Object:
+    raw: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"].get("uid", ""))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.raw["metadata"].get("labels") or {}
+
+    @property
+    def spec(self) -> Json:
+        return self.raw.get("spec") or {}
+
+    @property
+    def status(self) -> Json:
+        return self.raw.get("status") or {}
+
+    def condition(self, kind: str) -> Json:
+        return next((c for c in self.status.get("conditions") or [] if c["type"] == kind), {})
+
+    @property
+    def ready(self) -> bool:
+        return self.condition("Ready").get("status") == "True"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+class Node(_Object):
+    @property
+    def gpus(self) -> int:
+        return gpu_count(self.status.get("allocatable"))
+
+    @property
+    def taints(self) -> list[Json]:
+        return self.spec.get("taints") or []
+
+
+class Pod(_Object):
+    @property
+    def namespace(self) -> str:
+        return str(self.raw["metadata"]["namespace"])
+
+    @property
+    def phase(self) -> str:
+        return str(self.status.get("phase", "Pending"))
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def deleting(self) -> bool:
+        return "deletionTimestamp" in self.raw["metadata"]
+
+    @property
+    def node(self) -> str | None:
+        return self.spec.get("nodeName")
+
+    @property
+    def user(self) -> str | None:
+        """The hub user whose server this is. The label of this name is slugged; this is not."""
+        annotations: dict[str, str] = self.raw["metadata"].get("annotations") or {}
+        return annotations.get("hub.jupyter.org/username")
+
+    @property
+    def container(self) -> Json:
+        """The container that runs the notebook, or else the first."""
+        containers: list[Json] = self.spec["containers"]
+        return next((c for c in containers if c["name"] == "notebook"), containers[0])
+
+    @property
+    def container_statuses(self) -> list[Json]:
+        kinds = ("initContainerStatuses", "containerStatuses")
+        return [status for kind in kinds for status in self.status.get(kind) or []]
+
+    @property
+    def gpu_limit(self) -> int:
+        """The GPUs that the notebook's container is limited to."""
+        return gpu_count(self.container.get("resources", {}).get("limits"))
+
+    @property
+    def gpus_held(self) -> int:
+        """The GPUs that the scheduler counts as taken by this pod."""
+        if self.ended or not self.node:
+            return 0
+        return sum(gpu_count(c.get("resources", {}).get("limits")) for c in self.spec["containers"])
+
+
+@dataclass(frozen=True)
+class Event:
+    type: str
+    reason: str
+    message: str
+
+    @classmethod
+    def of(cls, raw: Json) -> "Event":
+        return cls(raw.get("type", ""), raw.get("reason", ""), raw.get("message", "").strip())
+
+    def __str__(self) -> str:
+        return f"[{self.type}] {self.reason}: {self.message}"

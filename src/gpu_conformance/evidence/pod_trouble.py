@@ -1,0 +1,74 @@
+"""Read from a pod's status whether it has stopped making progress."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gpu_conformance.evidence.kube import Event, Pod
+
+IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_STUCK_REASONS = (*IMAGE_REASONS, "CreateContainerConfigError", "CreateContainerError")
+# The scheduler tries again when a volume is bound or a new node turns ready.
+_PASSING = ("PersistentVolumeClaim", "node.kubernetes.io/not-ready")
+# The kubelet retries these for ever, and tells of them only in events.
+_MISSING = re.compile(r'(configmap|secret) "[^"]+" not found|no runtime for "[^"]+"')
+
+
+@dataclass(frozen=True)
+class Trouble:
+    reason: str
+    message: str
+    crashed_container: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}" if self.message else self.reason
+
+
+def hopeless(pod: Pod, events: Iterable[Event]) -> Trouble | None:
+    """Why a starting pod will never be ready. One crash is forgiven: a peer may have been late."""
+    for event in events:
+        if event.type == "Warning" and _MISSING.search(event.message):
+            return Trouble(event.reason, event.message)
+    return _unschedulable(pod) or _stuck(pod)
+
+
+def lost(pod: Pod | None) -> str | None:
+    """What has happened to a pod that was ready, if anything."""
+    if pod is None or pod.deleting:
+        return "its pod was deleted"
+    if pod.ended:
+        return f"its pod ended ({_ending(pod)})"
+    for status in pod.container_statuses:
+        end = status.get("state", {}).get("terminated")
+        if status["name"] == pod.container["name"] and (end or status.get("restartCount")):
+            end = end or status.get("lastState", {}).get("terminated", {})
+            return f"its container ended ({end.get('reason')}, status {end.get('exitCode')})"
+    return None
+
+
+def _ending(pod: Pod) -> Trouble:
+    return Trouble(pod.status.get("reason", pod.phase), pod.status.get("message", ""))
+
+
+def _unschedulable(pod: Pod) -> Trouble | None:
+    """Why no node takes the pod. On a cluster that cannot add nodes, waiting will not help."""
+    scheduled = pod.condition("PodScheduled")
+    message = scheduled.get("message", "")
+    if scheduled.get("reason") != "Unschedulable" or any(text in message for text in _PASSING):
+        return None
+    return Trouble("Unschedulable", message.partition(" preemption:")[0])
+
+
+def _stuck(pod: Pod) -> Trouble | None:
+    for status in pod.container_statuses:
+        name, state = status["name"], status.get("state", {})
+        waiting = state.get("waiting", {})
+        if waiting.get("reason") in _STUCK_REASONS:
+            return Trouble(waiting["reason"], waiting.get("message", ""))
+        end = state.get("terminated") or status.get("lastState", {}).get("terminated")
+        # A container that ends in CrashLoopBackOff has not been restarted after its last crash.
+        crashes = status.get("restartCount", 0) + ("running" not in state)
+        if end and end["exitCode"] and crashes > 1:
+            message = f"container {name} exited with {end['exitCode']} {end.get('message', '')}"
+            return Trouble(end.get("reason", "Error"), message.strip(), name)
+    return _ending(pod) if pod.ended else None

@@ -1,0 +1,1 @@
+"""Deploy a hub for one run, and talk to it."""

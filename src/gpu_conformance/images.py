@@ -1,0 +1,27 @@
+"""The names and settings of the images that the suite builds, whichever way it builds them."""
+
+from dataclasses import dataclass
+
+from gpu_conformance import bundled
+
+RECIPES = bundled.MANIFESTS / "images"
+
+# Under localhost/, so that a node which lacks one asks no registry for it.
+NOTEBOOK = "localhost/gpu-conformance/notebook:example"
+NOTEBOOK_WITHOUT_DRIVER_PATHS = "localhost/gpu-conformance/notebook:no-driver-paths"
+
+
+@dataclass(frozen=True)
+class HubImages:
+    hub: str
+    proxy: str
+
+
+UPSTREAM_HUB = HubImages(
+    hub="quay.io/jupyterhub/k8s-hub:4.4.0",
+    proxy="quay.io/jupyterhub/configurable-http-proxy:5.2.0",
+)
+BUILT_HUB = HubImages(
+    hub="localhost/gpu-conformance/hub:5.5.0",
+    proxy="localhost/gpu-conformance/proxy:5.2.0",
+)

@@ -1,0 +1,42 @@
+"""Wait for pods to turn ready, and fail as soon as one cannot."""
+
+from collections.abc import Callable
+
+from gpu_conformance.errors import ConformanceError
+from gpu_conformance.evidence import pod_trouble
+from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.kube.watch import NamespaceWatch
+
+
+def await_pod(
+    watch: NamespaceWatch, what: str, is_it: Callable[[Pod], bool], timeout: float
+) -> Pod:
+    """The ready pod that `is_it` picks."""
+
+    def candidates() -> list[Pod]:
+        return [pod for pod in watch.pods() if is_it(pod) and not pod.deleting]
+
+    def check() -> Pod | None:
+        for pod in candidates():
+            if pod.ready:
+                return pod
+            trouble = pod_trouble.hopeless(pod, watch.events(pod))
+            if trouble:
+                details = describe(watch, pod, trouble.crashed_container)
+                raise ConformanceError(f"{what} cannot start: {trouble}", details=details)
+        return None
+
+    if ready := watch.wait(check, timeout):
+        return ready
+    details = [line for pod in candidates() for line in describe(watch, pod, pod.container["name"])]
+    raise ConformanceError(
+        f"{what} was not ready after {timeout:g} s", details=details or ["it has no pod"]
+    )
+
+
+def describe(watch: NamespaceWatch, pod: Pod, container: str | None) -> list[str]:
+    """The pod's events, and the end of `container`'s log."""
+    lines = [f"event {event}" for event in watch.events(pod)]
+    if container:
+        lines += [f"{container} log: {line}" for line in watch.kube.log(pod, container)]
+    return lines

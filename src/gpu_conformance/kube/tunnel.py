@@ -1,0 +1,59 @@
+"""Reach a pod from a loopback port, through the API server's port forwarding.
+
+The API server's service proxy rejects hub tokens, and `kubectl port-forward` exits when its pod
+restarts. Here the pod is looked up for each connection, so a restart costs only the open ones.
+"""
+
+import contextlib
+import selectors
+import socket
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kubernetes import client, stream
+
+from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.kube.client import Kube, KubeError
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+
+@contextlib.contextmanager
+def tunnel(kube: Kube, find_pod: Callable[[], Pod | None], port: int) -> Iterator[int]:
+    """Yield a port on 127.0.0.1 that leads to `port` of the pod that `find_pod` gives."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            # The caller sees the connection close, and knows what it was trying to do.
+            with contextlib.suppress(client.ApiException, KubeError, OSError):
+                if pod := find_pod():
+                    _forward(kube, pod, port, self.request)
+
+    with _Listener(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.1,), daemon=True).start()
+        try:
+            yield listener.server_address[1]
+        finally:
+            listener.shutdown()
+
+
+def _forward(kube: Kube, pod: Pod, port: int, near: socket.socket) -> None:
+    # portforward patches the client that it is given, so no two connections may share one.
+    api: Any = client.CoreV1Api(kube.new_client())
+    connect = api.connect_get_namespaced_pod_portforward
+    far = stream.portforward(connect, pod.name, pod.namespace, ports=str(port)).socket(port)
+    near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with contextlib.closing(far), selectors.DefaultSelector() as selector:
+        selector.register(near, selectors.EVENT_READ, (near, far))
+        selector.register(far, selectors.EVENT_READ, (far, near))
+        while True:
+            for key, _ in selector.select():
+                source, sink = key.data
+                if not (data := source.recv(1 << 16)):
+                    return
+                sink.sendall(data)

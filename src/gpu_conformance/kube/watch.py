@@ -1,0 +1,112 @@
+"""Keep a live copy of Kubernetes objects, so that waiting for them costs no request."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from gpu_conformance.evidence.kube import Event, Json, Pod
+from gpu_conformance.kube.client import Kube, KubeError
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.5
+_GIVE_UP_SECONDS = 20
+_TICK_SECONDS = 0.2
+
+
+class Mirror:
+    """One collection, listed and then watched. A watch that expires or drops is listed again."""
+
+    def __init__(
+        self, kube: Kube, path: str, changed: threading.Condition | None = None, **query: str
+    ) -> None:
+        self._kube, self._path, self._query = kube, path, query
+        self._changed = changed or threading.Condition()
+        self._closed = threading.Event()
+        self._items: dict[str, Json] = {}
+        self._error: KubeError | None = None
+        version = self._list()
+        threading.Thread(target=self._follow, args=(version,), name="watch", daemon=True).start()
+
+    def items(self) -> list[Json]:
+        """Raises KubeError, rather than give stale objects, while the cluster is out of reach."""
+        with self._changed:
+            if self._error:
+                raise self._error
+            return list(self._items.values())
+
+    def wait(self, check: Callable[[], T | None], timeout: float) -> T | None:
+        """The first true result of `check`, or None at the timeout.
+
+        It is called on each change and several times a second, so it may look at other things.
+        """
+        deadline = time.monotonic() + timeout
+        while not (result := check()):
+            if time.monotonic() >= deadline:
+                return None
+            with self._changed:
+                self._changed.wait(_TICK_SECONDS)
+        return result
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _list(self) -> str:
+        listing = self._kube.get(self._path, **self._query)
+        with self._changed:
+            self._items = {item["metadata"]["uid"]: item for item in listing["items"]}
+            self._error = None
+            self._changed.notify_all()
+        return str(listing["metadata"]["resourceVersion"])
+
+    def _follow(self, version: str | None) -> None:
+        failing_since = None
+        while not self._closed.is_set():
+            try:
+                version = version or self._list()
+                failing_since = None
+                self._apply_changes(version)
+            except KubeError as error:
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since >= _GIVE_UP_SECONDS:
+                    self._error = error
+            version = None
+            self._closed.wait(_RETRY_SECONDS)
+
+    def _apply_changes(self, version: str) -> None:
+        for change in self._kube.watch(self._path, version, **self._query):
+            if self._closed.is_set() or change["type"] == "ERROR":  # Such as 410 Gone.
+                return
+            item = change["object"]
+            with self._changed:
+                if change["type"] == "DELETED":
+                    self._items.pop(item["metadata"]["uid"], None)
+                else:
+                    self._items[item["metadata"]["uid"]] = item
+                self._changed.notify_all()
+
+
+class NamespaceWatch:
+    """The pods of a namespace and their events. One serves all of a hub's users."""
+
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self.kube, self.namespace = kube, namespace
+        base, changed = f"/api/v1/namespaces/{namespace}", threading.Condition()
+        self._pods = Mirror(kube, f"{base}/pods", changed)
+        self._events = Mirror(kube, f"{base}/events", changed)
+        self.wait = self._pods.wait
+
+    def pods(self) -> list[Pod]:
+        return [Pod(item) for item in self._pods.items()]
+
+    def user_pod(self, user: str) -> Pod | None:
+        return next((pod for pod in self.pods() if pod.user == user), None)
+
+    def events(self, pod: Pod) -> list[Event]:
+        own = (e for e in self._events.items() if e["involvedObject"].get("uid") == pod.uid)
+        return [Event.of(event) for event in own]
+
+    def close(self) -> None:
+        self._pods.close()
+        self._events.close()

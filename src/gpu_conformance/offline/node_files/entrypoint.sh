@@ -1,0 +1,76 @@
+# Does for this node what systemd does in kind's own image.
+set -euo pipefail
+
+prepare_cgroups() {
+    if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+        # Version 2 hands controllers down only from a group that holds no process.
+        mkdir -p /sys/fs/cgroup/{init,kubelet}
+        for pid in $(</sys/fs/cgroup/cgroup.procs); do
+            echo "$pid" >/sys/fs/cgroup/init/cgroup.procs || true
+        done
+        for controller in $(</sys/fs/cgroup/cgroup.controllers); do
+            echo "+$controller" >/sys/fs/cgroup/cgroup.subtree_control
+        done
+        return
+    fi
+    for controller in /sys/fs/cgroup/*/; do
+        if mountpoint -q "$controller"; then mkdir -p "$controller/kubelet"; fi
+    done
+    for file in cpuset.cpus cpuset.mems; do
+        cat "/sys/fs/cgroup/cpuset/$file" >"/sys/fs/cgroup/cpuset/kubelet/$file"
+    done
+}
+
+# The node at x.y.z.N gives its pods 10.244.N.0/24, so every route is known from the start.
+prepare_network() {
+    local address
+    read -r _ _ _ address _ < <(ip -4 -oneline address show dev eth0)
+    address=${address%/*}
+    local own=${address##*.}
+    for other in {2..254}; do
+        if [ "$other" != "$own" ]; then
+            echo "route replace 10.244.$other.0/24 via ${address%.*}.$other"
+        fi
+    done | ip -batch -
+    # Service addresses need a route before kube-proxy's rules see them.
+    ip route replace 10.96.0.0/16 dev eth0
+    # kubeadm insists on a default route. These blocks cover all that it could carry.
+    ip route replace default dev eth0
+    for bit in {0..7}; do ip route replace unreachable "$((1 << bit)).0.0.0/$((8 - bit))"; done
+    echo 1 >/proc/sys/net/ipv4/ip_forward
+
+    mkdir -p /etc/cni/net.d
+    cat >/etc/cni/net.d/10-pods.conflist <<CNI
+{"cniVersion": "0.3.1", "name": "pods", "plugins": [{
+  "type": "ptp",
+  "ipam": {"type": "host-local", "dataDir": "/run/cni-ipam",
+           "subnet": "10.244.$own.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+CNI
+}
+
+# Fails until kubeadm has written the kubelet's files.
+run_kubelet() {
+    [ -e /var/lib/kubelet/config.yaml ] && . /var/lib/kubelet/kubeadm-flags.env || return
+    # shellcheck disable=SC2086
+    kubelet --config=/var/lib/kubelet/config.yaml \
+        --kubeconfig=/etc/kubernetes/kubelet.conf \
+        --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \
+        --cgroup-driver=cgroupfs --oom-score-adj=0 $KUBELET_KUBEADM_ARGS
+}
+
+forever() { while true; do "$@" || true; sleep 0.5; done; }
+
+mount --make-rshared /
+tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+mkdir -p /var/log
+prepare_cgroups
+prepare_network
+forever containerd &>/var/log/containerd.log &
+
+# kind waits 30 seconds for systemd to print these words.
+echo "Reached target Multi-User System."
+
+until ctr version &>/dev/null; do sleep 0.1; done
+ctr --namespace k8s.io images import /kind/images.tar
+forever run_kubelet &>/var/log/kubelet.log &
+wait

@@ -1,0 +1,54 @@
+"""Show a run as timed lines. pytest's row of dots would be broken up by background work."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Generator
+
+import pytest
+
+from gpu_conformance import progress
+from gpu_conformance.plugin.outcomes import OUTCOME
+from gpu_conformance.reports.terminal import printable
+from gpu_conformance.reports.verdict import Outcome
+
+
+class Console:
+    def __init__(self, config: pytest.Config) -> None:
+        self._hiding_dots = False
+        handler = _Lines()
+        progress.LOG.addHandler(handler)
+        config.add_cleanup(lambda: progress.LOG.removeHandler(handler))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+        if reporter and session.config.get_verbosity() <= 0:
+            reporter.showfspath, self._hiding_dots = False, True
+        try:
+            return (yield)
+        finally:
+            self._hiding_dots = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        """Count by our outcomes. A spawn fails in a fixture, which pytest would call an error."""
+        outcome: Outcome | None = getattr(report, OUTCOME, None)
+        if outcome is None:
+            return None
+        category = outcome.replace("-", " ")
+        return category, "", "" if self._hiding_dots else category.upper()
+
+
+class _Lines(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._began = time.monotonic()
+        self._descriptor = os.dup(1)  # A copy, which pytest's capturing leaves alone.
+
+    def emit(self, record: logging.LogRecord) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
+        line = f"[{minutes}:{seconds:02}] {printable(record.getMessage())}\n"
+        with contextlib.suppress(OSError):  # A terminal that has gone must not stop the clean-up.
+            os.write(self._descriptor, line.encode())

@@ -1,0 +1,86 @@
+"""The command line: flags in, Settings out, and one line for each mistake."""
+
+import difflib
+import itertools
+import os
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+from gpu_conformance import scope, settings
+from gpu_conformance.errors import UsageError
+from gpu_conformance.settings import Settings, flag
+
+_REPEATED = ("values", "profile")
+_FLAGS = {
+    "cluster": ("kind", "where to deploy the hub; without it, the requirements do not run"),
+    "values": ("FILE", "z2jh values; repeat it for layers, in Helm's order"),
+    "chart": ("PATH", "a local z2jh chart: a folder or an archive"),
+    "chart_version": ("X.Y.Z", f"a published z2jh chart ({settings.DEFAULT_CHART_VERSION})"),
+    "helm_bin": ("PATH", "a Helm 3 or 4 to use instead of the pinned one"),
+    "hub_config": ("FILE", "the jupyterhub_config.py of a KubeSpawner hub that is not z2jh"),
+    "profile": ("SLUG[,OPTION=CHOICE...]", "test only these variants; may be repeated"),
+    "max_gpus": ("N", "hold at most this many GPUs at once (all that are free)"),
+    "report_dir": ("DIR", "for report.json and executed notebooks (gpu-conformance-report)"),
+    "notebook_timeout": ("SECONDS", "the time that a notebook may take (600)"),
+    "stop_timeout": ("SECONDS", "the time that a stopped server has to free its GPUs (60)"),
+    "image_source": ("auto|registry|packages", "where kind's images come from (auto)"),
+}
+_KIND_FLAGS = ("cluster_name", "kubeconfig", "kind_image", "kind_bin", "kind_kubectl_bin")
+_KIND_DEFAULT_NAME = "pytest-kind"
+_TAKE_VALUES = {flag(name) for name in (*_FLAGS, *_KIND_FLAGS)}
+
+
+def add(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gpu-conformance", "GPU conformance")
+    for name, (metavar, text) in _FLAGS.items():
+        action = "append" if name in _REPEATED else "store"
+        group.addoption(flag(name), action=action, metavar=metavar, help=text)
+
+
+def read(config: pytest.Config) -> Settings:
+    flags: dict[str, Any] = {name: config.getoption(name, None) for name in (*_FLAGS, *_KIND_FLAGS)}
+    flags["keep_cluster"] = config.getoption("keep_cluster", None) or None
+    # pytest-kind's default name may belong to another project's cluster.
+    typed = (str(arg).rpartition("=")[2] for arg in config.invocation_params.args)
+    if flags["cluster_name"] == _KIND_DEFAULT_NAME and _KIND_DEFAULT_NAME not in typed:
+        flags["cluster_name"] = None
+    given = {name: value for name, value in flags.items() if value is not None}
+    chosen = settings.load(given, scope.settings_file(config.invocation_params.dir))
+    if not chosen.cluster and (idle := [name for name in given if name in _FLAGS]):
+        raise UsageError(f"{flag(idle[0])} needs a target: add --cluster kind")
+    return chosen
+
+
+def join_values(args: Sequence[str]) -> list[str]:
+    """Rewrite `--flag value` as `--flag=value`, for the suite's flags."""
+    joined: list[str] = []
+    for arg in args:
+        if joined and joined[-1] in _TAKE_VALUES and not arg.startswith("-"):
+            joined[-1] += f"={arg}"
+        else:
+            joined.append(arg)
+    return joined
+
+
+def names_a_path(args: Sequence[str]) -> bool:
+    """Whether a value of one of the suite's flags stands alone and exists as a path."""
+    pairs = itertools.pairwise(args)
+    return any(name in _TAKE_VALUES and os.path.exists(value) for name, value in pairs)
+
+
+def checking(config: pytest.Config, args: list[str]) -> Generator[None, object, object]:
+    """Wrap the loading of conftest files, then refuse a wrong option in one line."""
+    result = yield
+    parser = config._parser
+    try:
+        _, unknown = parser.parse_known_and_unknown_args(args)
+    except pytest.UsageError as error:
+        raise pytest.UsageError(str(error).partition("error: ")[2].splitlines()[0]) from None
+    if unknown:
+        name = unknown[0].partition("=")[0]
+        close = difflib.get_close_matches(name, [*_TAKE_VALUES, "--keep-cluster"], 1, 0.75)
+        hint = f"did you mean {close[0]}?" if close else "--help lists the options"
+        raise pytest.UsageError(f"unknown option {name}; {hint}")
+    return result

@@ -1,0 +1,117 @@
+"""Turn what each test did into a Result, so that one fault is one failure."""
+
+import inspect
+from collections.abc import Generator
+from dataclasses import replace
+
+import pytest
+
+from gpu_conformance import progress
+from gpu_conformance.diagnosis.causes import diagnose
+from gpu_conformance.errors import ConformanceError, Inconclusive
+from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.plugin.items import requirement_of, variant_of
+from gpu_conformance.plugin.session import Session
+from gpu_conformance.reports import terminal
+from gpu_conformance.reports.verdict import Outcome, Result
+from gpu_conformance.requirements import SHOULD, NotProven
+
+_BLOCKING = (Outcome.FAILED, Outcome.INCONCLUSIVE)
+OUTCOME = "gpu_conformance_outcome"  # An attribute of a TestReport.
+
+
+class _Blocked(pytest.skip.Exception):  # type: ignore[misc,name-defined]
+    """A requirement that this one needs did not hold."""
+
+
+class Outcomes:
+    def __init__(self, session: Session) -> None:
+        self.results: list[Result] = []
+        self._session = session
+        # For each requirement that did not hold, the requirement whose failure is why.
+        self._culprits: dict[tuple[Variant | None, str], str] = {}
+        self._reported: dict[BaseException, str] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        needs = requirement_of(item).needs or ""
+        if culprit := self._culprits.get((variant_of(item), needs)) or self._culprits.get(
+            (None, needs)
+        ):
+            self._culprits[variant_of(item), requirement_of(item).id] = culprit
+            raise _Blocked(f"blocked by {culprit}")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.passed and call.when != "call":
+            return report
+        error = call.excinfo.value if call.excinfo else None
+        result = self._result(item, report, error)
+        self.results.append(result)
+        progress.say(f"{result.variant or 'hub'}: {result.requirement} {result.outcome}")
+        if result.outcome in _BLOCKING:
+            self._culprits[variant_of(item), result.requirement] = result.requirement
+        _restate(report, item, result, error)
+        return report
+
+    def _result(
+        self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None
+    ) -> Result:
+        requirement, variant = requirement_of(item), variant_of(item)
+        result = Result(
+            requirement.id,
+            variant.id if variant else None,
+            Outcome.FAILED,
+            on_gpu_variant=variant in self._session.servers and bool(variant and variant.is_gpu),
+        )
+        if report.passed:
+            return replace(result, outcome=Outcome.PASSED)
+        if error in self._reported:
+            return replace(result, outcome=Outcome.BLOCKED, message=self._reported[error])
+        if report.skipped:
+            kinds = {_Blocked: Outcome.BLOCKED, NotProven: Outcome.NOT_PROVEN}
+            outcome = kinds.get(type(error), Outcome.SKIPPED)
+            return replace(result, outcome=outcome, message=str(error or ""))
+        if isinstance(error, ConformanceError):
+            self._reported[error] = f"blocked by {requirement.id}"
+            outcome = Outcome.INCONCLUSIVE if isinstance(error, Inconclusive) else Outcome.FAILED
+            return Result(
+                result.requirement,
+                result.variant,
+                outcome,
+                str(error),
+                error.findings,
+                error.details,
+            )
+        message, *rest = str(error or report.longrepr).splitlines() or [""]
+        if not isinstance(error, AssertionError):
+            return replace(
+                result, message=f"{type(error).__name__}: {message}" if error else message
+            )
+        result = replace(result, message=message or "an assertion failed", details=rest)
+        if server := self._session.servers.get(variant) if variant else None:
+            kept = [f"executed notebooks: {server.folder}"] if server.folder.exists() else []
+            result = replace(result, findings=diagnose(server.evidence), details=[*rest, *kept])
+        return replace(result, outcome=Outcome.WARNED) if requirement.level is SHOULD else result
+
+
+def _restate(
+    report: pytest.TestReport, item: pytest.Item, result: Result, error: BaseException | None
+) -> None:
+    """Make pytest's own report, and so its JUnit XML, agree with the result."""
+    setattr(report, OUTCOME, result.outcome)
+    is_requirement = item.get_closest_marker("gpu_requirement") is not None
+    if result.outcome in (Outcome.BLOCKED, Outcome.WARNED):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, result.message)
+    elif report.failed and (
+        isinstance(error, ConformanceError)
+        or (isinstance(error, AssertionError) and is_requirement)
+    ):
+        requirement = requirement_of(item)
+        statement = (inspect.getdoc(getattr(item, "obj", None)) or "").partition("\n")[0]
+        heading = f"{requirement.id} ({requirement.level}) {statement if is_requirement else ''}"
+        report.longrepr = f"{terminal.failure(result)}\n\n{heading.strip()}"

@@ -1,0 +1,1 @@
+"""One verdict, and the reports that are made from it."""

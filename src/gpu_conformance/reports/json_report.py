@@ -1,0 +1,39 @@
+"""report.json."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+from gpu_conformance.reports.verdict import Report
+
+FILE_NAME = "report.json"
+SCHEMA_VERSION = 1
+
+
+def write(report: Report, folder: Path) -> None:
+    document = {
+        "simulated": report.simulated,
+        "schema_version": SCHEMA_VERSION,
+        "verdict": report.verdict,
+        "partial": report.partial,
+        "target": report.target,
+        "results": [
+            {
+                "requirement": result.requirement,
+                "variant": result.variant,
+                "outcome": result.outcome,
+                "causes": [finding.id for finding in result.findings],
+                "message": result.message,
+                "findings": [dataclasses.asdict(finding) for finding in result.findings],
+                "details": result.details,
+            }
+            for result in report.results
+        ],
+        "not_proven": report.not_proven,
+        "adaptations": [dataclasses.asdict(adaptation) for adaptation in report.adaptations],
+    }
+    # Like every report, it says on its first line whether the GPUs were simulated.
+    text = json.dumps(document, indent=2).replace("{\n  ", "{ ", 1)
+    unfinished = folder / f".{FILE_NAME}"
+    unfinished.write_text(text + "\n")
+    unfinished.replace(folder / FILE_NAME)

@@ -1,0 +1,72 @@
+"""The results of a run, and the verdict that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.variant import Adaptation
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    WARNED = "warned"
+    """A SHOULD did not hold."""
+    BLOCKED = "blocked"
+    """Not run, because of an earlier result."""
+    NOT_PROVEN = "not-proven"
+    """This target cannot show it."""
+    INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_status(self) -> int:
+        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 75}[self]
+
+
+@dataclass(frozen=True)
+class Result:
+    requirement: str
+    variant: str | None
+    outcome: Outcome
+    message: str = ""
+    findings: Sequence[Finding] = ()
+    details: Sequence[str] = ()
+    on_gpu_variant: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    target: str
+    results: Sequence[Result]
+    simulated: bool
+    partial: bool = False
+    interrupted: bool = False
+    adaptations: Sequence[Adaptation] = ()
+    not_proven: Sequence[str] = ()
+    """What the target as a whole cannot show, beside the results that say so."""
+
+    @property
+    def verdict(self) -> Verdict:
+        outcomes = {result.outcome for result in self.results}
+        if Outcome.FAILED in outcomes:
+            return Verdict.FAIL
+        if Outcome.INCONCLUSIVE in outcomes or self.interrupted:
+            return Verdict.INCONCLUSIVE
+        return Verdict.FAIL if unproven(self.results) else Verdict.PASS
+
+
+def unproven(results: Sequence[Result]) -> str | None:
+    """Why results that hold no failure are still no pass."""
+    if not any(r.on_gpu_variant and r.outcome is Outcome.PASSED for r in results):
+        return "no test passed on a GPU variant, so nothing about GPU access is proven"
+    if blocked := next((r for r in results if r.outcome is Outcome.BLOCKED), None):
+        return f"{blocked.requirement} did not run: {blocked.message}"
+    return None

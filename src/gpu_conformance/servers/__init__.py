@@ -1,0 +1,1 @@
+"""Start, watch and stop the test users' servers."""

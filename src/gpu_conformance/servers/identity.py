@@ -1,0 +1,51 @@
+"""Compare a started server with the variant that was asked for."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from kubernetes.utils import parse_quantity
+
+from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.evidence.variant import Variant
+
+_SIZES = {
+    "cpu_limit": ("limits", "cpu"),
+    "cpu_guarantee": ("requests", "cpu"),
+    "mem_limit": ("limits", "memory"),
+    "mem_guarantee": ("requests", "memory"),
+}
+
+
+def differences(variant: Variant, pod: Pod, user_options: Mapping[str, Any]) -> Iterator[str]:
+    """Each way in which the pod lacks what the variant's own profile and choices set."""
+    for key, wanted in variant.user_options.items():
+        if user_options.get(key) != wanted:
+            yield f"the hub recorded {key}={user_options.get(key)}, not {wanted}"
+
+    overrides, image = variant.overrides, pod.container["image"]
+    if _is_literal(overrides.get("image")) and overrides["image"].strip() != image:
+        yield f"its image is {image}, not {overrides['image']}"
+
+    selector = pod.spec.get("nodeSelector", {})
+    for key, wanted in (overrides.get("node_selector") or {}).items():
+        if _is_literal(wanted) and selector.get(key) != wanted:
+            yield f"its node selector has {key}={selector.get(key)}, not {wanted}"
+
+    for trait, (kind, resource) in _SIZES.items():
+        actual = pod.container.get("resources", {}).get(kind, {}).get(resource)
+        # Kubernetes rounds to a thousandth of a CPU, and JupyterHub to a byte.
+        margin = 1 if resource == "memory" else Decimal("0.001")
+        wanted = overrides.get(trait)
+        if wanted and abs(parse_quantity(actual or 0) - _amount(wanted)) > margin:
+            yield f"its {trait} is {actual}, not {wanted}"
+
+
+def _is_literal(value: object) -> bool:
+    return isinstance(value, str) and "{" not in value
+
+
+def _amount(value: object) -> Decimal:
+    """JupyterHub reads K, M, G and T as powers of 1024, as Kubernetes reads Ki, Mi, Gi and Ti."""
+    text = str(value)
+    return Decimal(parse_quantity(f"{text}i" if text[-1] in "KMGT" else text))

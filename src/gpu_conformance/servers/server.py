@@ -1,0 +1,210 @@
+"""One test user's running variant, as the requirements see it."""
+
+import itertools
+import re
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from gpu_conformance import progress
+from gpu_conformance.errors import Cancelled, ConformanceError
+from gpu_conformance.evidence import pod_trouble
+from gpu_conformance.evidence.facts import NvidiaSmi, TensorFlow
+from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.evidence.server import Evidence, Stopped
+from gpu_conformance.evidence.variant import Adaptation, Variant
+from gpu_conformance.hubs.base import Hub
+from gpu_conformance.probes import gpu
+from gpu_conformance.probes.run import Endpoint, NotebookRun, run_notebook
+from gpu_conformance.servers import identity
+from gpu_conformance.servers.spawn import Spawn, Started
+from gpu_conformance.settings import Settings
+
+_PROBES: dict[str, Callable[..., Any]] = {
+    "nvidia-smi": gpu.probe_nvidia_smi,
+    "tensorflow": gpu.probe_tensorflow,
+}
+_EMPTIED_VOLUMES = "gpu-conformance/emptied-volumes"
+_REMOVAL_SECONDS = 60
+
+
+def file_name(variant: Variant) -> str:
+    """The variant's id in characters that suit a folder and pytest's `-k`."""
+    return re.sub(r"[^\w.+-]+|^\.+", "-", variant.id)
+
+
+class Server:
+    """A server that starts in the background. Each attribute waits for what it needs.
+
+    >>> def test_has_enough_memory(gpu_server):
+    ...     assert all(gpu.memory_mib >= 15000 for gpu in gpu_server.nvidia_smi.gpus)
+    """
+
+    def __init__(
+        self, hub: Hub, user: str, variant: Variant, settings: Settings, probes: Collection[str]
+    ) -> None:
+        self.variant, self.user = variant, user
+        self.folder = settings.report_dir / "notebooks" / file_name(variant)
+        """Where its executed notebooks are kept."""
+        self._hub, self._settings = hub, settings
+        self._cancel = threading.Event()
+        # One thing at a time, so that notebooks do not compete for the GPU.
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix=user)
+        self._spawn = self._worker.submit(self._start)
+        self._probes = {name: self._submit_probe(name) for name in _PROBES if name in probes}
+        self._read: dict[str, Any] = {}
+        self._stopped: Stopped | None = None
+
+    def __repr__(self) -> str:
+        return f"<Server {self.variant.id}>"
+
+    @property
+    def pod(self) -> Pod:
+        """Its pod, as it was when the server became ready."""
+        return self.wait().pod
+
+    @property
+    def differences(self) -> list[str]:
+        """How the pod differs from the variant that was asked for."""
+        started = self.wait()
+        options = started.model.get("user_options") or {}
+        return list(identity.differences(self.variant, started.pod, options))
+
+    @property
+    def nvidia_smi(self) -> NvidiaSmi:
+        """What a notebook sees of NVIDIA's driver."""
+        facts: NvidiaSmi = self._facts("nvidia-smi")
+        return facts
+
+    @property
+    def tensorflow(self) -> TensorFlow:
+        """Which GPUs TensorFlow finds, and how a training on each one goes."""
+        facts: TensorFlow = self._facts("tensorflow")
+        return facts
+
+    def wait(self) -> Started:
+        """Wait until it is ready. Raises the spawn's failure, the same one each time."""
+        return self._spawn.result()
+
+    def run_notebook(
+        self,
+        notebook: str | Path,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> NotebookRun:
+        """Run a notebook file in a fresh kernel, and keep the executed copy in `folder`.
+
+        >>> gpu_server.run_notebook("train.ipynb", {"epochs": 1}).text
+        """
+        source = Path(notebook).absolute()
+        limit = timeout or self._settings.notebook_timeout
+
+        def run() -> NotebookRun:
+            output = self._output(source.stem)
+            return run_notebook(
+                source, output, self._endpoint(), parameters=parameters, timeout=limit
+            )
+
+        return self._worker.submit(run).result()
+
+    def stop(self) -> Stopped:
+        """Stop it through the hub, and see what is left within the `stop_timeout` setting."""
+        if self._stopped is None:
+            self._cancel.set()
+            api, watch, began = self._hub.api, self._hub.watch, time.monotonic()
+            api.stop_server(self.user)
+            watch.wait(
+                lambda: watch.user_pod(self.user) is None and api.server(self.user) is None,
+                self._settings.stop_timeout - (time.monotonic() - began),
+            )
+            listed, pod = api.server(self.user) is not None, watch.user_pod(self.user)
+            self._stopped = Stopped(listed, pod.gpus_held if pod else 0, time.monotonic() - began)
+        return self._stopped
+
+    @property
+    def evidence(self) -> Evidence:
+        """The pod, and the facts that tests have read so far. Never waits."""
+        started = self._spawn.done() and not self._spawn.exception()
+        return Evidence(
+            self.variant,
+            self.pod if started else None,
+            nvidia_smi=self._read.get("nvidia-smi"),
+            tensorflow=self._read.get("tensorflow"),
+        )
+
+    @property
+    def adaptations(self) -> list[Adaptation]:
+        """What the suite changed in its pod. Never waits."""
+        pod = self.evidence.pod
+        names = pod.raw["metadata"].get("annotations", {}).get(_EMPTIED_VOLUMES) if pod else None
+        return [
+            Adaptation(f"volume {name.replace(self.user, '{user}')}", "an empty folder")
+            for name in (names.split(",") if names else [])
+        ]
+
+    def abandon(self) -> None:
+        """End its background work, without waiting and without touching the cluster."""
+        self._cancel.set()
+        self._worker.shutdown(wait=False)
+
+    def remove(self) -> None:
+        """Free its GPUs and its user's name, by force if need be."""
+        self._cancel.set()
+        self._worker.shutdown()
+        api, watch = self._hub.api, self._hub.watch
+
+        def gone() -> bool:
+            if (pod := watch.user_pod(self.user)) and pod.uid not in hurried:
+                hurried.add(pod.uid)
+                path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+                watch.kube.delete(path, gracePeriodSeconds="1")
+            return pod is None and api.delete_user(self.user)
+
+        hurried: set[str] = set()
+        if self._stopped is None:
+            api.stop_server(self.user)
+        if not watch.wait(gone, _REMOVAL_SECONDS):
+            raise ConformanceError(f"the server of {self.variant.id} could not be removed")
+
+    def _start(self) -> Started:
+        progress.say(f"{self.variant.id}: spawning as {self.user}")
+        started = Spawn(self._hub, self.user, self.variant, self._cancel).run()
+        progress.say(f"{self.variant.id}: ready on {started.pod.node} in {started.seconds:.0f} s")
+        return started
+
+    def _facts(self, name: str) -> Any:
+        if name not in self._probes:
+            self._probes[name] = self._submit_probe(name)
+        self._read[name] = self._probes[name].result()
+        return self._read[name]
+
+    def _submit_probe(self, name: str) -> Future[Any]:
+        def probe() -> Any:
+            endpoint = self._endpoint()
+            with progress.step(f"{self.variant.id}: running {name}.ipynb"):
+                timeout = self._settings.notebook_timeout
+                return _PROBES[name](endpoint, self._output(name), timeout=timeout)
+
+        return self._worker.submit(probe)
+
+    def _output(self, stem: str) -> Path:
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(path for name in names if not (path := self.folder / f"{name}.ipynb").exists())
+
+    def _endpoint(self) -> Endpoint:
+        started, api = self.wait(), self._hub.api
+        if self._cancel.is_set():
+            raise Cancelled(f"the server of {self.variant.id} has been stopped")
+
+        def trouble() -> str | None:
+            pod = self._hub.watch.user_pod(self.user)
+            return pod_trouble.lost(pod if pod and pod.uid == started.pod.uid else None)
+
+        url = str(httpx.URL(api.url).join(started.model["url"]))
+        return Endpoint(url, api.token, trouble, self._cancel)

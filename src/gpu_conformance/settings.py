@@ -1,0 +1,136 @@
+"""The settings of a run: flags, over `gpu-conformance.toml`, over the defaults."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gpu_conformance import files
+from gpu_conformance.errors import UsageError
+
+DEFAULT_CHART_VERSION = "4.4.0"
+
+
+def _cluster(value: str) -> str:
+    if value == "gke" or value.startswith("context:"):
+        raise ValueError("this version cannot test real clusters; it supports only: kind")
+    if value != "kind":
+        raise ValueError("unknown cluster; this version supports: kind")
+    return value
+
+
+def _cluster_name(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?", value):
+        raise ValueError("use up to 40 lower-case letters, digits and inner hyphens")
+    return value
+
+
+def _chart_version(value: str) -> str:
+    if not re.fullmatch(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", value):
+        raise ValueError(f"give an exact version, such as {DEFAULT_CHART_VERSION}")
+    return value
+
+
+def _resolve(value: object, info: pydantic.ValidationInfo) -> Path:
+    if not isinstance(value, str | Path) or value == "":
+        raise ValueError("give a path")
+    base: Path = (info.context or {}).get("base", Path.cwd())
+    return base / Path(value).expanduser()
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError("no such file")
+    return path
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+AnyPath = Annotated[Path, BeforeValidator(_resolve)]
+ExistingPath = Annotated[AnyPath, AfterValidator(_existing)]
+Seconds = Annotated[float, Field(gt=0, le=86400)]
+
+
+class Settings(pydantic.BaseModel):
+    """Each field is a key of the settings file and, with hyphens, a flag."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    cluster: Annotated[str, AfterValidator(_cluster)] | None = None
+    values: Annotated[tuple[ExistingPath, ...], BeforeValidator(_as_list)] = ()
+    chart: ExistingPath | None = None
+    chart_version: Annotated[str, AfterValidator(_chart_version)] | None = None
+    helm_bin: ExistingPath | None = None
+    hub_config: ExistingPath | None = None
+    profile: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    max_gpus: pydantic.PositiveInt | None = None
+    report_dir: AnyPath = Field(default_factory=lambda: Path.cwd() / "gpu-conformance-report")
+    notebook_timeout: Seconds = 600
+    stop_timeout: Seconds = 60
+    image_source: Literal["auto", "registry", "packages"] = "auto"
+    # pytest-kind owns the flags of these.
+    cluster_name: Annotated[str, AfterValidator(_cluster_name)] = "gpu-conformance"
+    keep_cluster: bool = False
+    kubeconfig: AnyPath | None = None
+    kind_image: str | None = None
+    kind_bin: ExistingPath | None = None
+    kind_kubectl_bin: ExistingPath | None = None
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load(flags: Mapping[str, Any], file: Path | None = None) -> Settings:
+    """Paths in the file are relative to it; those in flags, to the working folder."""
+    chosen = _validate(_read(file), file) if file else {}
+    given = _validate(flags, None)
+    # A flag that names a hub replaces the file's hub, of either kind.
+    if "hub_config" in given:
+        chosen = {k: v for k, v in chosen.items() if k not in ("values", "chart", "chart_version")}
+    if given.keys() & {"values", "chart", "chart_version"}:
+        chosen.pop("hub_config", None)
+    if given.keys() & {"chart", "chart_version"}:
+        chosen = {k: v for k, v in chosen.items() if k not in ("chart", "chart_version")}
+    settings = Settings(**{**chosen, **given})
+    for name in ("values", "chart", "chart_version"):
+        if settings.hub_config and getattr(settings, name):
+            raise UsageError(
+                f"--hub-config names a plain hub and {flag(name)} a z2jh one: pick one"
+            )
+    if settings.chart and settings.chart_version:
+        raise UsageError(
+            "--chart names a local chart and --chart-version a published one: pick one"
+        )
+    return settings
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(files.read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file}: broken TOML: {error}") from None
+    return {key.replace("-", "_"): value for key, value in document.items()}
+
+
+def _validate(given: Mapping[str, Any], file: Path | None) -> dict[str, Any]:
+    try:
+        settings = Settings.model_validate(given, context={"base": file.parent} if file else None)
+    except pydantic.ValidationError as invalid:
+        error = invalid.errors()[0]
+        name = str(error["loc"][0])
+        if error["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise UsageError(f"{file}: unknown setting {name}{hint}") from None
+        place = f"{file}: {name} =" if file else flag(name)
+        cause = error["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{place} {error['input']}: {cause[0].lower()}{cause[1:]}") from None
+    return {name: getattr(settings, name) for name in given}

@@ -1,0 +1,30 @@
+"""The pytest entry point. It loads the suite in its checkout or under a gpu-conformance.toml.
+
+Every pytest run on the machine imports this, and the suite's options would clash with other
+projects', so elsewhere it does nothing. It imports only the standard library and pytest.
+"""
+
+from collections.abc import Generator
+
+import pytest
+
+from gpu_conformance import scope
+
+PLUGIN = "gpu_conformance.plugin"
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, args: list[str]
+) -> Generator[None, object, object]:
+    if not scope.applies(early_config.invocation_params.dir):
+        return (yield)
+    from gpu_conformance.plugin import options
+
+    # pytest has already taken `../deploy/prod.yaml` in `--values ../deploy/prod.yaml` for a test,
+    # and that folder's ini file for its own. Written with `=`, it does not.
+    given = [str(arg) for arg in early_config.invocation_params.args]
+    if (joined := options.join_values(given)) != given and options.names_a_path(given):
+        raise SystemExit(pytest.main(joined, list(early_config.invocation_params.plugins or ())))
+    early_config.pluginmanager.import_plugin(PLUGIN)
+    return (yield from options.checking(early_config, args))

@@ -1,0 +1,1 @@
+"""Get pinned programs into the cache."""

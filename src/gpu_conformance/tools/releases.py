@@ -1,0 +1,32 @@
+"""Download a program from its makers' release site, checked against their checksum."""
+
+import hashlib
+import io
+import tarfile
+from pathlib import Path
+
+import httpx
+
+from gpu_conformance.errors import ConformanceError
+
+
+def download(url: str, checksum_url: str, target: Path, member: str | None = None) -> None:
+    """Save the program at `url`, or `member` of the tar archive there, as `target`."""
+    data = _get(url)
+    if _get(checksum_url).split()[:1] != [hashlib.sha256(data).hexdigest().encode()]:
+        raise ConformanceError(f"{url} does not match the checksum at {checksum_url}")
+    if member is not None:
+        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+            content = archive.extractfile(member) if member in archive.getnames() else None
+            if content is None:
+                raise ConformanceError(f"{url} holds no {member}")
+            data = content.read()
+    target.write_bytes(data)
+    target.chmod(0o755)
+
+
+def _get(url: str) -> bytes:
+    try:
+        return httpx.get(url, follow_redirects=True, timeout=60).raise_for_status().content
+    except httpx.HTTPError as error:
+        raise ConformanceError(f"cannot download {url}: {str(error).splitlines()[0]}") from None

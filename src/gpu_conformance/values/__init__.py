@@ -1,0 +1,1 @@
+"""Work out what a hub config means. Pure: no cluster, no Helm, no network."""
