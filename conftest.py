@@ -1,8 +1,9 @@
-"""The checkout's wiring. With a target pytest runs suites/, and without one, tests/."""
+"""The checkout's wiring: with a target pytest runs suites/, and without one, tests/.
+
+The plugin, which `gpu_conformance.shim` loads, picks the suites. This splits tests/ in two.
+"""
 
 import pytest
-
-pytest_plugins = ["gpu_conformance.plugin"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

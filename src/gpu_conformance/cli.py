@@ -1,7 +1,6 @@
 """The `gpu-conformance` command."""
 
 import argparse
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -58,7 +57,7 @@ def _delete_cluster(flags: dict[str, str]) -> None:
     from gpu_conformance.clusters.kind.choice import choose_source
     from gpu_conformance.clusters.kind.cluster import delete_cluster
 
-    progress.LOG.addHandler(logging.StreamHandler())
     chosen, cache = settings.load(flags, scope.settings_file(Path.cwd())), Cache.locate()
-    if not delete_cluster(cache, chosen, choose_source(cache, chosen)):
-        progress.say(f"There is no kind cluster named {chosen.cluster_name}")
+    with progress.heard_by(print):
+        if not delete_cluster(cache, chosen, choose_source(cache, chosen)):
+            print(f"There is no kind cluster named {chosen.cluster_name}")

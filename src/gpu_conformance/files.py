@@ -1,13 +1,30 @@
 """Read the files that users name, turning every fault into one line with file and cause."""
 
+import ast
 import warnings
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from gpu_conformance.errors import UsageError
+
+_MAX_VALUES = 1_000_000
+
+
+class _LikeHelm(SafeConstructor):
+    """Helm leaves dates as text and ignores tags that it does not know."""
+
+    def untagged(self, node: Any) -> Any:
+        if node.id == "mapping":
+            return self.construct_yaml_map(node)
+        return self.construct_yaml_seq(node) if node.id == "sequence" else node.value
+
+
+for _tag in (None, "tag:yaml.org,2002:timestamp"):
+    _LikeHelm.add_constructor(_tag, _LikeHelm.untagged)
 
 
 def read_text(path: Path) -> str:
@@ -30,10 +47,14 @@ def read_yaml(path: Path) -> list[Any]:
 
 def parse_yaml(text: str, path: Path) -> list[Any]:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _LikeHelm
     yaml.allow_duplicate_keys = True  # Helm accepts them.
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [item for item in yaml.load_all(text) if item is not None]
+            documents = [item for item in yaml.load_all(text) if item is not None]
+        if _size(documents, {}) > _MAX_VALUES:
+            raise UsageError(f"{path}: with its aliases it holds over {_MAX_VALUES} values")
+        return documents
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = error.problem or error.context
@@ -43,3 +64,28 @@ def parse_yaml(text: str, path: Path) -> list[Any]:
         raise UsageError(f"{place}: broken YAML: {cause}") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"{path}: broken YAML: {str(error).splitlines()[0]}") from None
+
+
+def _size(value: object, sizes: dict[int, int | None]) -> int:
+    """How many values there are once aliases are expanded, without expanding them."""
+    if not isinstance(value, dict | list):
+        return 1
+    if id(value) not in sizes:
+        sizes[id(value)] = None
+        children = value.values() if isinstance(value, dict) else value
+        sizes[id(value)] = 1 + sum(_size(child, sizes) for child in children)
+    if (size := sizes[id(value)]) is None:
+        raise ValueError("an anchor contains itself")
+    return size
+
+
+def read_python(path: Path) -> str:
+    """The text of a Python file, which is parsed and never run."""
+    source = read_text(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+        raise UsageError(f"{path}:{line}: broken Python: {cause}") from None
+    return source

@@ -1,20 +1,28 @@
-"""Say what a run is doing. Whoever owns the terminal attaches a handler to `LOG`."""
+"""Say what a run is doing. Whoever owns the terminal listens."""
 
-import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-LOG = logging.getLogger("gpu_conformance.progress")
-LOG.setLevel(logging.INFO)
-LOG.propagate = False
 
 HEARTBEAT_SECONDS = 15.0
 
+_listeners: list[Callable[[str], None]] = []
+
+
+@contextmanager
+def heard_by(listener: Callable[[str], None]) -> Iterator[None]:
+    """`listener` is called from any thread."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
 
 def say(message: str) -> None:
-    LOG.info("%s", message)
+    for listener in tuple(_listeners):
+        listener(message)
 
 
 @contextmanager

@@ -40,13 +40,24 @@ def _resolve(value: object, info: pydantic.ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or value == "":
         raise ValueError("give a path")
     base: Path = (info.context or {}).get("base", Path.cwd())
-    return base / Path(value).expanduser()
+    try:
+        return base / Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError("no such user") from None
 
 
 def _existing(path: Path) -> Path:
-    if not path.exists():
-        raise ValueError("no such file")
+    try:
+        path.stat()
+    except OSError as error:
+        raise ValueError(error.strerror) from None
     return path
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
 
 
 def _as_list(value: object) -> object:
@@ -55,7 +66,7 @@ def _as_list(value: object) -> object:
 
 AnyPath = Annotated[Path, BeforeValidator(_resolve)]
 ExistingPath = Annotated[AnyPath, AfterValidator(_existing)]
-Seconds = Annotated[float, Field(gt=0, le=86400)]
+Seconds = Annotated[float, Field(gt=0, le=86400), BeforeValidator(_number)]
 
 
 class Settings(pydantic.BaseModel):
@@ -70,7 +81,7 @@ class Settings(pydantic.BaseModel):
     helm_bin: ExistingPath | None = None
     hub_config: ExistingPath | None = None
     profile: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
-    max_gpus: pydantic.PositiveInt | None = None
+    max_gpus: Annotated[int, Field(gt=0), BeforeValidator(_number)] | None = None
     report_dir: AnyPath = Field(default_factory=lambda: Path.cwd() / "gpu-conformance-report")
     notebook_timeout: Seconds = 600
     stop_timeout: Seconds = 60
@@ -117,6 +128,9 @@ def _read(file: Path) -> dict[str, Any]:
         document = tomllib.loads(files.read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file}: broken TOML: {error}") from None
+    for key in document:
+        if "-" in key and key.replace("-", "_") in document:
+            raise UsageError(f"{file}: {key.replace('-', '_')} is set twice")
     return {key.replace("-", "_"): value for key, value in document.items()}
 
 

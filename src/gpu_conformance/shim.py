@@ -10,7 +10,16 @@ import pytest
 
 from gpu_conformance import scope
 
-PLUGIN = "gpu_conformance.plugin"
+_PLUGIN = "gpu_conformance.plugin"
+
+
+class _StartOver:
+    def __init__(self, args: list[str]) -> None:
+        self._args = args
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> int:
+        return pytest.main(self._args, list(config.invocation_params.plugins or ()))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -24,7 +33,10 @@ def pytest_load_initial_conftests(
     # pytest has already taken `../deploy/prod.yaml` in `--values ../deploy/prod.yaml` for a test,
     # and that folder's ini file for its own. Written with `=`, it does not.
     given = [str(arg) for arg in early_config.invocation_params.args]
-    if (joined := options.join_values(given)) != given and options.names_a_path(given):
-        raise SystemExit(pytest.main(joined, list(early_config.invocation_params.plugins or ())))
-    early_config.pluginmanager.import_plugin(PLUGIN)
+    if options.names_a_path(given):
+        args.clear()
+        early_config.known_args_namespace.noconftest = True
+        early_config.pluginmanager.register(_StartOver(options.join_values(given)))
+        return (yield)
+    early_config.pluginmanager.import_plugin(_PLUGIN)
     return (yield from options.checking(early_config, args))

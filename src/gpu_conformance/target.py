@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from gpu_conformance import progress, signals
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.kind.choice import choose_source
-from gpu_conformance.clusters.kind.cluster import check_export, open_cluster
+from gpu_conformance.clusters.kind.cluster import open_cluster
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import choice, deployment
@@ -51,10 +51,6 @@ class Target:
 
     def _open(self) -> Hub:
         settings, cache = self.settings, Cache.locate()
-        for text in settings.profile:
-            variants.parse_selection(text)
-        if settings.kubeconfig:
-            check_export(settings.kubeconfig, settings.cluster_name)
         named = choice.named_hub(cache, settings)
         source = choose_source(cache, settings)
         config = named or choice.example_hub(cache, settings, may_download=source.can_pull)

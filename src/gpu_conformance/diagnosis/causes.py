@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.pod_trouble import IMAGE_REASONS
 from gpu_conformance.evidence.server import Evidence
 
@@ -18,10 +19,13 @@ def diagnose(evidence: Evidence) -> list[Finding]:
 
 def _request(evidence: Evidence) -> Iterator[Finding]:
     variant, pod, trouble = evidence.variant, evidence.pod, evidence.trouble
-    if trouble and "(422)" in trouble.message and "nvidia.com/" in trouble.message:
+    limit = gpu_amounts(variant.traits.get("extra_resource_limits"))
+    request = gpu_amounts(variant.traits.get("extra_resource_guarantees"))
+    valid = request.items() <= limit.items() and all(map(str.isdecimal, limit.values()))
+    if trouble and "(422)" in trouble.message and ".resources." in trouble.message and not valid:
         yield Finding(
             "gpu-request-limit-invalid",
-            f"Kubernetes refused the GPU request of {variant.id}",
+            f"the GPU limit is {limit or 'not set'} and the guarantee {request or 'not set'}",
             "Give extra_resource_limits a whole number of GPUs, and leave the GPU out of "
             "extra_resource_guarantees.",
         )
@@ -62,6 +66,15 @@ def _scheduling(evidence: Evidence) -> Iterator[Finding]:
             "node-selector-mismatch",
             f"no node is labelled {' or '.join(unmet) or selector}",
             "Correct the profile's node_selector, or the node pool's labels.",
+        )
+        return
+    offered = {name for node in nodes for name in gpu_amounts(node.status.get("allocatable"))}
+    asked = gpu_amounts(pod.container.get("resources", {}).get("limits"))
+    if offered and (unknown := [n for n in asked if n not in offered and asked[n] != "0"]):
+        yield Finding(
+            "resource-name-mismatch",
+            f"the pod asks for {', '.join(unknown)}; the nodes offer {', '.join(sorted(offered))}",
+            "Ask for the resource by the name that the nodes offer.",
         )
         return
     largest = max(node.gpus for node in nodes)

@@ -10,10 +10,15 @@ Json = dict[str, Any]
 _GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu(\.shared)?|mig-.+)")
 
 
+def gpu_amounts(resources: Mapping[str, Any] | None) -> dict[str, str]:
+    """The NVIDIA devices in a map of limits, requests or allocatable resources."""
+    return {k: str(v) for k, v in (resources or {}).items() if _GPU_RESOURCE.fullmatch(k)}
+
+
 def gpu_count(resources: Mapping[str, Any] | None) -> int:
-    """How many NVIDIA devices a map of limits, requests or allocatable resources holds."""
-    amounts = (value for name, value in (resources or {}).items() if _GPU_RESOURCE.fullmatch(name))
-    return sum(int(text) for text in map(str, amounts) if text.isdecimal())
+    """Their number. An amount that Kubernetes would refuse counts as none."""
+    wholes = (re.fullmatch(r"(\d+)(\.0*)?", text) for text in gpu_amounts(resources).values())
+    return sum(int(whole[1]) for whole in wholes if whole)
 
 
 @dataclass(frozen=True, repr=False)

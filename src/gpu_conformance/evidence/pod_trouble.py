@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpu_conformance.evidence.kube import Event, Pod
+from gpu_conformance.evidence.kube import Event, Json, Pod
 
 IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _STUCK_REASONS = (*IMAGE_REASONS, "CreateContainerConfigError", "CreateContainerError")
@@ -32,18 +32,21 @@ def hopeless(pod: Pod, events: Iterable[Event]) -> Trouble | None:
     return _unschedulable(pod) or _stuck(pod)
 
 
-def lost(pod: Pod | None) -> str | None:
-    """What has happened to a pod that was ready, if anything."""
-    if pod is None or pod.deleting:
+def lost(ready: Pod, pod: Pod | None) -> str | None:
+    """What has happened, if anything, to a pod that was `ready` and is now `pod`."""
+    if pod is None or pod.uid != ready.uid or pod.deleting:
         return "its pod was deleted"
     if pod.ended:
         return f"its pod ended ({_ending(pod)})"
-    for status in pod.container_statuses:
-        end = status.get("state", {}).get("terminated")
-        if status["name"] == pod.container["name"] and (end or status.get("restartCount")):
-            end = end or status.get("lastState", {}).get("terminated", {})
-            return f"its container ended ({end.get('reason')}, status {end.get('exitCode')})"
-    return None
+    before, now = _notebook_status(ready), _notebook_status(pod)
+    end = now.get("state", {}).get("terminated")
+    if not end and now.get("restartCount", 0) > before.get("restartCount", 0):
+        end = now.get("lastState", {}).get("terminated")
+    return f"its container ended ({end.get('reason')}, status {end['exitCode']})" if end else None
+
+
+def _notebook_status(pod: Pod) -> Json:
+    return next((s for s in pod.container_statuses if s["name"] == pod.container["name"]), {})
 
 
 def _ending(pod: Pod) -> Trouble:
@@ -56,7 +59,7 @@ def _unschedulable(pod: Pod) -> Trouble | None:
     message = scheduled.get("message", "")
     if scheduled.get("reason") != "Unschedulable" or any(text in message for text in _PASSING):
         return None
-    return Trouble("Unschedulable", message.partition(" preemption:")[0])
+    return Trouble("Unschedulable", re.split(r" (no new claims to|preemption:)", message)[0])
 
 
 def _stuck(pod: Pod) -> Trouble | None:

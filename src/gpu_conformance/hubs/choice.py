@@ -8,7 +8,6 @@ from gpu_conformance.hubs.helm import Helm
 from gpu_conformance.hubs.plain import PlainHub
 from gpu_conformance.hubs.z2jh import Z2jhHub
 from gpu_conformance.settings import DEFAULT_CHART_VERSION, Settings
-from gpu_conformance.values import layers
 
 Z2JH_EXAMPLE = bundled.MANIFESTS / "examples" / "z2jh-values.yaml"
 PLAIN_EXAMPLE = bundled.MANIFESTS / "examples" / "jupyterhub_config.py"
@@ -19,8 +18,6 @@ def named_hub(cache: Cache, settings: Settings) -> HubConfig | None:
     if settings.hub_config:
         return PlainHub(settings.hub_config, f"a plain hub with {settings.hub_config.name}")
     if settings.values or settings.chart or settings.chart_version:
-        for path in settings.values:  # A typing mistake should not wait for a download.
-            layers.read_values(path)
         return _z2jh(cache, settings)
     return None
 

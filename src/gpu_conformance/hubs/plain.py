@@ -1,13 +1,10 @@
 """A KubeSpawner hub from a jupyterhub_config.py, on the suite's own manifests."""
 
-import ast
 import secrets
-import warnings
 from pathlib import Path
 
 from gpu_conformance import bundled, files
 from gpu_conformance.clusters.base import Cluster
-from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Adaptation
 
 _MANIFESTS = bundled.MANIFESTS / "hubs"
@@ -18,13 +15,7 @@ class PlainHub:
 
     def __init__(self, config: Path, description: str) -> None:
         self.description = description
-        self._source = files.read_text(config)
-        try:  # Parsed only. It runs nowhere but in the hub's pod.
-            with warnings.catch_warnings(action="ignore"):
-                ast.parse(self._source)
-        except (SyntaxError, ValueError) as error:
-            line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-            raise UsageError(f"{config}:{line}: broken Python: {cause}") from None
+        self._source = files.read_python(config)
 
     def install(self, cluster: Cluster, namespace: str, harness: str) -> list[Adaptation]:
         content = {

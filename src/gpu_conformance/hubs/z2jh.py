@@ -65,7 +65,7 @@ class Z2jhHub:
         # token, so it goes through standard input.
         named = ['--values="{}"'.format(str(path).replace('"', '""')) for path in self._files]
         self._helm.run(
-            *(verb, release, self._chart, *named, "--values=-", *options),
+            *(verb, release, str(self._chart), *named, "--values=-", *options),
             stdin=json.dumps(overlay),
             env=cluster.kube.environment if cluster else None,
         )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_conformance import bundled, scope
+from gpu_conformance import bundled, inputs, scope
 from gpu_conformance.errors import UsageError
 from gpu_conformance.plugin import options
 
@@ -21,6 +21,8 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     try:
         settings = options.read(config)
+        if settings.cluster:
+            inputs.check(settings)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
     if not settings.cluster:
@@ -29,11 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     if config.getoption("numprocesses", None) or config.getoption("tx", None):
         raise pytest.UsageError("pytest-xdist would multiply the GPUs in use: run without -n")
-    if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        config.args = [str(bundled.SUITES)]
-    for arg in config.args:
-        if not config.option.pyargs and not Path(arg.partition("::")[0]).exists():
-            raise pytest.UsageError(f"file or directory not found: {arg}")
+    config.args = _with_suites(config)
 
     # Imported here, so that --help and mistakes do not wait for Kubernetes and papermill.
     from gpu_conformance.plugin import console, fixtures, outcomes, reporting, session
@@ -44,6 +42,17 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[session.KEY] = run
     for plugin in (fixtures, run, recorder, reporting.Reporting(run, recorder)):
         config.pluginmanager.register(plugin)
+
+
+def _with_suites(config: pytest.Config) -> list[str]:
+    """A team's paths run beside the suites. Only a path into the suites narrows them."""
+    named = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
+    paths = [Path(arg.partition("::")[0]) for arg in named]
+    for path in paths:
+        if not path.exists() and not config.option.pyargs:
+            raise pytest.UsageError(f"file or directory not found: {path}")
+    narrowed = any(path.resolve().is_relative_to(bundled.SUITES) for path in paths)
+    return named if narrowed else [str(bundled.SUITES), *named]
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

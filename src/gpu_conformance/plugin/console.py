@@ -1,7 +1,6 @@
 """Show a run as timed lines. pytest's row of dots would be broken up by background work."""
 
 import contextlib
-import logging
 import os
 import time
 from collections.abc import Generator
@@ -17,9 +16,12 @@ from gpu_conformance.reports.verdict import Outcome
 class Console:
     def __init__(self, config: pytest.Config) -> None:
         self._hiding_dots = False
-        handler = _Lines()
-        progress.LOG.addHandler(handler)
-        config.add_cleanup(lambda: progress.LOG.removeHandler(handler))
+        self._began = time.monotonic()
+        self._descriptor = os.dup(1)  # A copy, which pytest's capturing leaves alone.
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        stack.callback(os.close, self._descriptor)
+        stack.enter_context(progress.heard_by(self._show))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -40,15 +42,8 @@ class Console:
         category = outcome.replace("-", " ")
         return category, "", "" if self._hiding_dots else category.upper()
 
-
-class _Lines(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._began = time.monotonic()
-        self._descriptor = os.dup(1)  # A copy, which pytest's capturing leaves alone.
-
-    def emit(self, record: logging.LogRecord) -> None:
+    def _show(self, message: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        line = f"[{minutes}:{seconds:02}] {printable(record.getMessage())}\n"
+        line = f"[{minutes}:{seconds:02}] {printable(message)}\n"
         with contextlib.suppress(OSError):  # A terminal that has gone must not stop the clean-up.
-            os.write(self._descriptor, line.encode())
+            os.write(self._descriptor, line.encode(errors="replace"))

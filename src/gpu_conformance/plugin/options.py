@@ -67,7 +67,8 @@ def join_values(args: Sequence[str]) -> list[str]:
 def names_a_path(args: Sequence[str]) -> bool:
     """Whether a value of one of the suite's flags stands alone and exists as a path."""
     pairs = itertools.pairwise(args)
-    return any(name in _TAKE_VALUES and os.path.exists(value) for name, value in pairs)
+    values = (value for name, value in pairs if name in _TAKE_VALUES)
+    return any(not value.startswith("-") and os.path.exists(value) for value in values)
 
 
 def checking(config: pytest.Config, args: list[str]) -> Generator[None, object, object]:

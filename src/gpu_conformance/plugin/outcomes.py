@@ -13,7 +13,7 @@ from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.plugin.items import requirement_of, variant_of
 from gpu_conformance.plugin.session import Session
 from gpu_conformance.reports import terminal
-from gpu_conformance.reports.verdict import Outcome, Result
+from gpu_conformance.reports.verdict import CLEANED_UP, Outcome, Result
 from gpu_conformance.requirements import SHOULD, NotProven
 
 _BLOCKING = (Outcome.FAILED, Outcome.INCONCLUSIVE)
@@ -50,8 +50,11 @@ class Outcomes:
             return report
         error = call.excinfo.value if call.excinfo else None
         result = self._result(item, report, error)
+        if call.when == "teardown" and isinstance(error, ConformanceError):
+            result = replace(result, requirement=CLEANED_UP)  # The server could not be removed.
         self.results.append(result)
-        progress.say(f"{result.variant or 'hub'}: {result.requirement} {result.outcome}")
+        if result.outcome is not Outcome.BLOCKED:
+            progress.say(f"{result.variant or 'hub'}: {result.requirement} {result.outcome}")
         if result.outcome in _BLOCKING:
             self._culprits[variant_of(item), result.requirement] = result.requirement
         _restate(report, item, result, error)
@@ -113,5 +116,6 @@ def _restate(
     ):
         requirement = requirement_of(item)
         statement = (inspect.getdoc(getattr(item, "obj", None)) or "").partition("\n")[0]
-        heading = f"{requirement.id} ({requirement.level}) {statement if is_requirement else ''}"
-        report.longrepr = f"{terminal.failure(result)}\n\n{heading.strip()}"
+        report.longrepr = terminal.failure(result)
+        if is_requirement and requirement.id == result.requirement:
+            report.longrepr += f"\n\n{requirement.id} ({requirement.level}) {statement}"

@@ -9,7 +9,15 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.plugin.outcomes import Outcomes
 from gpu_conformance.plugin.session import Session
 from gpu_conformance.reports import json_report, terminal
-from gpu_conformance.reports.verdict import Outcome, Report, Result, Verdict, unproven
+from gpu_conformance.reports.verdict import (
+    CLEANED_UP,
+    TESTED_A_GPU,
+    Outcome,
+    Report,
+    Result,
+    Verdict,
+    unproven,
+)
 
 _BROKEN = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
 
@@ -29,7 +37,7 @@ class Reporting:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             message = f"{report.nodeid} could not be collected"
-            self._results.append(Result("RUN-1", None, Outcome.FAILED, message))
+            self._results.append(Result(TESTED_A_GPU, None, Outcome.FAILED, message))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -38,7 +46,7 @@ class Reporting:
             try:
                 self._session.close()
             except ConformanceError as error:
-                self._fail(session, "RUN-2", error)
+                self._fail(session, CLEANED_UP, error)
             only_looked = option.collectonly or option.setuponly or option.setupplan
             if exitstatus == pytest.ExitCode.USAGE_ERROR:
                 return
@@ -49,7 +57,7 @@ class Reporting:
                 self._demand_proof(session)
             self._report = self._make_report(session, stopped)
             json_report.write(self._report, self._session.target.settings.report_dir)
-            if not stopped:
+            if not stopped or self._report.verdict is Verdict.FAIL:
                 session.exitstatus = self._report.verdict.exit_status
 
     @pytest.hookimpl(trylast=True)
@@ -70,7 +78,7 @@ class Reporting:
             if reason := unproven(self._results):
                 raise ConformanceError(reason)
         except ConformanceError as error:
-            self._fail(session, "RUN-1", error)
+            self._fail(session, TESTED_A_GPU, error)
 
     def _fail(self, session: pytest.Session, id: str, error: ConformanceError) -> None:
         """Fail the run as a whole, in a form that pytest's summary and JUnit XML count too."""
@@ -107,9 +115,7 @@ class Reporting:
 
     def _is_partial(self, session: pytest.Session) -> bool:
         config, target = session.config, self._session.target
-        covers_suites = any(
-            bundled.SUITES.is_relative_to(Path(arg).resolve()) for arg in config.args
-        )
+        covers_suites = any(Path(arg).resolve() == bundled.SUITES for arg in config.args)
         filters = (config.getoption(name, None) for name in ("lf", "ignore", "ignore_glob"))
         some_variants = target.is_open and len(target.variants) < len(target.hub.variants)
         cut_short = session.shouldfail or session.shouldstop

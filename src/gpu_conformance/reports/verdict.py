@@ -7,6 +7,10 @@ from enum import StrEnum
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.variant import Adaptation
 
+# Requirements on the run as a whole. They appear only when they fail.
+TESTED_A_GPU = "RUN-1"
+CLEANED_UP = "RUN-2"
+
 
 class Outcome(StrEnum):
     PASSED = "passed"

@@ -36,9 +36,9 @@ def differences(variant: Variant, pod: Pod, user_options: Mapping[str, Any]) -> 
         actual = pod.container.get("resources", {}).get(kind, {}).get(resource)
         # Kubernetes rounds to a thousandth of a CPU, and JupyterHub to a byte.
         margin = 1 if resource == "memory" else Decimal("0.001")
-        wanted = overrides.get(trait)
-        if wanted and abs(parse_quantity(actual or 0) - _amount(wanted)) > margin:
-            yield f"its {trait} is {actual}, not {wanted}"
+        size = overrides.get(trait)
+        if size and abs(parse_quantity(actual or 0) - _amount(size)) > margin:
+            yield f"its {trait} is {actual}, not {size}"
 
 
 def _is_literal(value: object) -> bool:

@@ -1,6 +1,6 @@
 """Run the variants' servers ahead of their tests, within the GPUs that the run may hold."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 from gpu_conformance import progress
 from gpu_conformance.diagnosis.causes import GPUS_ALL_ALLOCATED
@@ -22,10 +22,9 @@ class ServerPool:
         hub: Hub,
         settings: Settings,
         plan: Mapping[Variant, Collection[str]],
-        start: Callable[[Hub, str, Variant, Settings, Collection[str]], Server] = Server,
     ) -> None:
         """`plan` gives, in order, each variant to be tested and the probes that it will need."""
-        self._hub, self._settings, self._start = hub, settings, start
+        self._hub, self._settings = hub, settings
         self._plan = dict(plan)
         self._users = list(hub.users)
         self._running: dict[Variant, Server] = {}
@@ -93,7 +92,7 @@ class ServerPool:
             if not self._users:
                 raise ConformanceError("earlier servers could not be removed, so no user is free")
             user, probes = self._users.pop(0), self._plan.get(variant, ())
-            self._running[variant] = self._start(self._hub, user, variant, self._settings, probes)
+            self._running[variant] = Server(self._hub, user, variant, self._settings, probes)
 
     def _is_over_limit(self, variant: Variant) -> bool:
         return variant.gpu_count > (self._settings.max_gpus or variant.gpu_count)

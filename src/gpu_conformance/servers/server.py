@@ -154,23 +154,23 @@ class Server:
         self._worker.shutdown(wait=False)
 
     def remove(self) -> None:
-        """Free its GPUs and its user's name, by force if need be."""
+        """Free its GPUs and its user's name."""
         self._cancel.set()
         self._worker.shutdown()
         api, watch = self._hub.api, self._hub.watch
-
-        def gone() -> bool:
-            if (pod := watch.user_pod(self.user)) and pod.uid not in hurried:
-                hurried.add(pod.uid)
+        with progress.step(f"{self.variant.id}: removing its server and user"):
+            if self._stopped is None:
+                api.stop_server(self.user)
+            timeout = _REMOVAL_SECONDS
+            if pod := watch.user_pod(self.user):
+                # The kubelet does not shorten a grace period that a preStop hook is already using.
+                timeout += pod.raw["metadata"].get("deletionGracePeriodSeconds", 0)
                 path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
                 watch.kube.delete(path, gracePeriodSeconds="1")
-            return pod is None and api.delete_user(self.user)
-
-        hurried: set[str] = set()
-        if self._stopped is None:
-            api.stop_server(self.user)
-        if not watch.wait(gone, _REMOVAL_SECONDS):
-            raise ConformanceError(f"the server of {self.variant.id} could not be removed")
+            if not watch.wait(
+                lambda: watch.user_pod(self.user) is None and api.delete_user(self.user), timeout
+            ):
+                raise ConformanceError(f"the server was still there {timeout} s after its removal")
 
     def _start(self) -> Started:
         progress.say(f"{self.variant.id}: spawning as {self.user}")
@@ -203,8 +203,7 @@ class Server:
             raise Cancelled(f"the server of {self.variant.id} has been stopped")
 
         def trouble() -> str | None:
-            pod = self._hub.watch.user_pod(self.user)
-            return pod_trouble.lost(pod if pod and pod.uid == started.pod.uid else None)
+            return pod_trouble.lost(started.pod, self._hub.watch.user_pod(self.user))
 
         url = str(httpx.URL(api.url).join(started.model["url"]))
         return Endpoint(url, api.token, trouble, self._cancel)

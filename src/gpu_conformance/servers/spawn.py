@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import threading
 import time
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ _EVENT_SECONDS = 2
 class SpawnFailed(ConformanceError):
     def __init__(self, evidence: Evidence, details: list[str], crowded: bool = False) -> None:
         """`crowded`: no node had room, and the run's other servers may be why."""
-        message = f"{evidence.variant.id} cannot start: {evidence.trouble}"
+        message = f"the server cannot start: {evidence.trouble}"
         super().__init__(message, details=details, findings=diagnose(evidence))
         self.crowded = crowded
 
@@ -110,6 +111,8 @@ class Spawn:
 
 
 def _one_line(message: str) -> str:
-    """Without the HTTP headers that KubeSpawner quotes when Kubernetes refuses a pod."""
-    lines = (line for line in message.splitlines() if not line.startswith("HTTP response headers"))
-    return " ".join(" ".join(lines).split())
+    """When Kubernetes refuses a pod, KubeSpawner quotes the whole response. Keep its message."""
+    start, _, body = message.partition("HTTP response body:")
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        message = f"{start.splitlines()[0]} {json.loads(body)['message']}"
+    return " ".join(message.split())

@@ -10,6 +10,7 @@ from typing import Any
 from slugify import slugify
 
 from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.values.layers import merge
 
@@ -32,8 +33,7 @@ _Json = Mapping[str, Any]
 def expand(base: _Json, profiles: Sequence[_Json]) -> list[Variant]:
     """Every combination of each profile's choices, applied over the `base` traits."""
     if not profiles:
-        only = Variant("", traits=merge(base))
-        return [replace(only, is_gpu=only.gpu_count > 0)]
+        return [Variant("", traits=merge(base), is_gpu=_asks_for_gpu(base))]
     count = sum(math.prod(map(len, _choices(profile).values())) for profile in profiles)
     if count > MAX_VARIANTS:
         raise ConformanceError(f"the hub has {count} variants; the suite takes {MAX_VARIANTS}")
@@ -92,7 +92,7 @@ def _variants_of(base: _Json, profile: _Json) -> Iterator[Variant]:
         variants.append(Variant(slug, options, merge(base, *layers), merge(*layers)))
 
     # Where a choice decides on the GPU, a name such as "CPU or GPU" promises nothing.
-    choice_decides = len({variant.gpu_count > 0 for variant in variants}) > 1
+    choice_decides = len({_asks_for_gpu(variant.traits) for variant in variants}) > 1
     for variant in variants:
         names = [] if choice_decides else [slug, profile["display_name"]]
         for option, key in variant.options.items():
@@ -103,9 +103,15 @@ def _variants_of(base: _Json, profile: _Json) -> Iterator[Variant]:
 
 
 def _expects_gpu(variant: Variant, names: Sequence[object]) -> bool:
-    if Variant("", traits=variant.overrides).gpu_count:
+    if _asks_for_gpu(variant.overrides):
         return True
     words = [re.sub(r"[\W_]+", " ", str(name).lower()).strip() for name in names]
     if any(_SAYS_NO_GPU.search(text) for text in words):
         return False
-    return variant.gpu_count > 0 or any(_SAYS_GPU.search(text) for text in words)
+    return _asks_for_gpu(variant.traits) or any(_SAYS_GPU.search(text) for text in words)
+
+
+def _asks_for_gpu(traits: _Json) -> bool:
+    """Also by a guarantee alone or by a fraction, which Kubernetes will refuse."""
+    maps = (traits.get("extra_resource_limits"), traits.get("extra_resource_guarantees"))
+    return any(amount.strip("0.") for given in maps for amount in gpu_amounts(given).values())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from gpu_conformance import files, progress, signals
+from gpu_conformance import progress, signals
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.base import Cluster
 from gpu_conformance.clusters.kind import gpus
@@ -73,19 +73,6 @@ def delete_command(name: str) -> str:
     """With the program's path, since its environment may be one of tox's and not on PATH."""
     program = Path(sysconfig.get_path("scripts"), "gpu-conformance")
     return shlex.join([str(program), "delete-cluster", "--cluster-name", name])
-
-
-def check_export(path: Path, name: str) -> None:
-    """Refuse to write the cluster's credentials over a file that holds anything else."""
-    if not path.parent.is_dir():
-        raise UsageError(f"--kubeconfig {path}: no such folder")
-    for document in files.read_yaml(path) if path.exists() else []:
-        contexts = document.get("contexts") if isinstance(document, dict) else None
-        if [context.get("name") for context in contexts or []] != [f"kind-{name}"]:
-            raise UsageError(
-                f"--kubeconfig {path} is in use for something else; with --cluster kind it names "
-                "a new file for the cluster's credentials"
-            )
 
 
 def _exclusive(cache: Cache, name: str) -> AbstractContextManager[None]:

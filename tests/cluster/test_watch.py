@@ -1,0 +1,65 @@
+"""The Kubernetes client against a scripted API server."""
+
+import json
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from gpu_conformance.kube import watch
+from gpu_conformance.kube.client import Kube, KubeError
+
+
+@pytest.fixture
+def kube(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "_RETRY_SECONDS", 0.01)
+
+    def connect(answer):
+        config = {
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": serve(answer)}}],
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        return Kube(tmp_path / "kubeconfig", Path("kubectl"))
+
+    return connect
+
+
+def item(name):
+    return {"metadata": {"uid": name}}
+
+
+def listing(version, *names):
+    document = {"metadata": {"resourceVersion": version}, "items": list(map(item, names))}
+    return 200, json.dumps(document).encode()
+
+
+def changes(*pairs):
+    lines = (json.dumps({"type": kind, "object": what}) + "\n" for kind, what in pairs)
+    return 200, "".join(lines).encode()
+
+
+@pytest.mark.parametrize("end", [changes(("ERROR", {"code": 410})), (410, b""), (200, b'{"ty')])
+def test_a_watch_that_expires_or_drops_is_listed_again_and_resumed(kube, end):
+    script = [listing("1", "a"), end, listing("7", "b", "c")]
+    script.append(changes(("DELETED", item("b")), ("ADDED", item("d"))))
+    paths, over = [], threading.Event()
+
+    def answer(path):
+        paths.append(path)
+        return script.pop(0) if script else (over.wait(), listing("9"))[1]
+
+    with closing(watch.Mirror(kube(answer), "/things")) as mirror:
+        assert mirror.wait(lambda: mirror.items() == [item("c"), item("d")], 30)
+    over.set()
+    assert "resourceVersion=7" in paths[3]
+
+
+def test_a_cluster_that_stops_answering_ends_every_wait(kube, monkeypatch):
+    monkeypatch.setattr(watch, "_GIVE_UP_SECONDS", 0)
+    script, refusal = [listing("1", "a")], (403, b'{"message": "things is forbidden"}')
+    mirror = watch.Mirror(kube(lambda path: script.pop() if script else refusal), "/things")
+    with closing(mirror), pytest.raises(KubeError, match=r"403 .* things is forbidden"):
+        mirror.wait(lambda: not mirror.items(), 30)

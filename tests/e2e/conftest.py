@@ -1,0 +1,80 @@
+"""One kind cluster for all the tests, and a check that each run leaves it as it was."""
+
+import os
+import secrets
+
+import pytest
+
+from gpu_conformance import cli, settings
+from gpu_conformance.hubs import charts
+from gpu_conformance.hubs.helm import Helm
+from tests.e2e import driver
+
+NO_CHART = pytest.StashKey[str]()
+
+
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory):
+    """The run that names no config and makes the cluster. E2E_CLUSTER names one to keep."""
+    kept = os.environ.get("E2E_CLUSTER")
+    cluster = driver.KindCluster(kept or f"e2e-{secrets.token_hex(3)}")
+    try:
+        yield cluster, cluster.run(tmp_path_factory.mktemp("first"), "--keep-cluster")
+    finally:
+        if not kept:
+            assert cli.main(["delete-cluster", "--cluster-name", cluster.name]) == 0
+            assert not cluster.nodes.exists()
+
+
+@pytest.fixture(scope="session")
+def cluster(first_run):
+    return first_run[0]
+
+
+@pytest.fixture
+def run(cluster, tmp_path):
+    """Runs the suite without --keep-cluster, so the cluster survives only because it is reused."""
+
+    def run(*args, **options):
+        before = cluster.inventory()
+        result = cluster.run(tmp_path, *args, **options)
+        assert cluster.inventory() == before
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def missing_chart(cluster, pytestconfig):
+    """Why the real z2jh chart cannot be had, or None."""
+    version = settings.DEFAULT_CHART_VERSION
+    location = charts.location(cluster.cache, version)
+    try:
+        if cluster.source.can_pull:
+            charts.get(cluster.cache, Helm(cluster.cache), version)
+        elif not location.exists():
+            raise charts.ChartUnavailable(f"z2jh {version} is not at {location}")
+    except charts.ChartUnavailable as error:
+        pytestconfig.stash[NO_CHART] = str(error)
+    return pytestconfig.stash.get(NO_CHART, None)
+
+
+@pytest.fixture
+def needs_chart(missing_chart):
+    if missing_chart:
+        pytest.skip(missing_chart)
+
+
+@pytest.fixture
+def hub(missing_chart, tmp_path):
+    """Writes a hub with these profiles: for z2jh where the chart can be had, else a plain one."""
+    write = driver.plain_hub if missing_chart else driver.z2jh_hub
+    return lambda *profiles: write(tmp_path, list(profiles))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if reason := config.stash.get(NO_CHART, None):
+        terminalreporter.write_sep("!", "THE REAL z2jh CHART WAS NOT TESTED", red=True, bold=True)
+        terminalreporter.write_line(f"{reason}. Only the plain hub ran.")
+        if os.environ.get("GITHUB_ACTIONS"):
+            terminalreporter.write_line(f"::warning::The real z2jh chart was not tested: {reason}")

@@ -1,0 +1,123 @@
+"""Run the suite as a user does, as a program, and look at the cluster from outside it."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gpu_conformance import bundled, images, process, settings
+from gpu_conformance.cache import Cache
+from gpu_conformance.clusters.kind.choice import choose_source
+from gpu_conformance.clusters.kind.nodes import KindNodes
+from gpu_conformance.kube.client import Kube
+from gpu_conformance.tools.programs import KUBECTL
+
+GPU_NODE = {"cloud.google.com/gke-accelerator": "nvidia-tesla-t4"}
+ONE_GPU = {"extra_resource_limits": {"nvidia.com/gpu": "1"}}
+USERS_KUBECONFIG = "a user's own kubeconfig, which is not even valid\n"
+
+
+def profile(slug, **override):
+    return {"display_name": slug, "slug": slug, "kubespawner_override": override}
+
+
+def z2jh_hub(folder, profiles, **singleuser):
+    name, _, tag = images.NOTEBOOK.rpartition(":")
+    singleuser |= {"image": {"name": name, "tag": tag}, "profileList": profiles}
+    (folder / "values.yaml").write_text(json.dumps({"singleuser": singleuser}))
+    return ["--values", str(folder / "values.yaml")]
+
+
+def plain_hub(folder, profiles, more=""):
+    (folder / "jupyterhub_config.py").write_text(
+        f"c.KubeSpawner.image = {images.NOTEBOOK!r}\n"
+        f"c.KubeSpawner.start_timeout = 300\n"
+        f"c.KubeSpawner.profile_list = {profiles!r}\n{more}\n"
+    )
+    return ["--hub-config", str(folder / "jupyterhub_config.py")]
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+    folder: Path
+
+    def __repr__(self):
+        return f"<exit {self.status}>"
+
+    @cached_property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    def results(self, outcome):
+        found = (r for r in self.report["results"] if r["outcome"] == outcome)
+        return {(r["requirement"], r["variant"]): r for r in found}
+
+    @property
+    def failures(self):
+        return {key: result["causes"] for key, result in self.results("failed").items()}
+
+
+class KindCluster:
+    def __init__(self, name):
+        self.name, self.cache = name, Cache.locate()
+        chosen = settings.load({"cluster": "kind", "cluster_name": name})
+        self.source = choose_source(self.cache, chosen)
+        self.nodes = KindNodes(self.cache, chosen, self.source)
+
+    @cached_property
+    def kube(self):
+        return Kube(self.nodes.kubeconfig, KUBECTL.get(self.cache))
+
+    def engine(self, *args):
+        environment = self.source.environment()
+        return process.run([environment["KIND_EXPERIMENTAL_PROVIDER"], *args], env=environment)
+
+    def inventory(self):
+        """What a run could leave in the cluster."""
+        paths = [
+            "/api/v1/namespaces",
+            "/api/v1/pods",
+            "/api/v1/persistentvolumes",
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+            "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+            "/apis/scheduling.k8s.io/v1/priorityclasses",
+        ]
+        listed = ((path, item) for path in paths for item in self.kube.get(path)["items"])
+        return {(path, item["metadata"]["name"]) for path, item in listed}
+
+    def run(self, folder, *args, when=None):
+        """`when` is (text, action): call action(process) once the output has that text."""
+        users_kubeconfig = folder / "users-kubeconfig"
+        users_kubeconfig.write_text(USERS_KUBECONFIG)
+        command = [sys.executable, "-m", "pytest", "--cluster", "kind", "-p", "no:cacheprovider"]
+        command += ["--cluster-name", self.name, "--report-dir", str(folder / "report"), *args]
+        lines = []
+        with subprocess.Popen(
+            command,
+            cwd=bundled.ROOT,
+            env={**os.environ, "KUBECONFIG": str(users_kubeconfig)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        ) as suite:
+            try:
+                for line in suite.stdout:
+                    print(line, end="")
+                    lines.append(line)
+                    if when and when[0] in line:
+                        action, when = when[1], None
+                        action(suite)
+            except BaseException:
+                suite.terminate()
+                suite.communicate()
+                raise
+        assert when is None, f"the run never printed {when[0]!r}"
+        assert users_kubeconfig.read_text() == USERS_KUBECONFIG
+        assert not (bundled.ROOT / ".pytest-kind").exists()
+        return Run(suite.returncode, "".join(lines), folder / "report")

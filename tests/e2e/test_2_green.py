@@ -1,0 +1,132 @@
+"""Healthy hubs pass, and the run says what it did and did not prove."""
+
+import json
+import textwrap
+
+import nbformat
+import pytest
+
+from gpu_conformance.hubs import choice
+from gpu_conformance.probes.outputs import returned_facts
+from gpu_conformance.tools import conda, programs
+from tests.e2e.driver import ONE_GPU, profile
+
+pytestmark = pytest.mark.e2e
+
+GPU_REQUIREMENTS = ("SPN-1", "SPN-2", "DRV-1", "DRV-2", "FWK-1", "LIF-1")
+
+
+def assert_example_passes(result):
+    assert result.status == 0
+    assert "GPU conformance: PASS (simulated GPUs)" in result.output
+    assert {k: result.report[k] for k in ("verdict", "simulated", "partial")} == {
+        "verdict": "pass",
+        "simulated": True,
+        "partial": False,
+    }
+    assert result.results("passed").keys() == {
+        *[("HUB-1", None), ("HUB-2", None), ("SPN-1", "cpu"), ("ISO-1", "cpu")],
+        *[(id, variant) for id in GPU_REQUIREMENTS for variant in ("gpu-1", "gpu-2")],
+    }
+    assert result.results("not-proven").keys() == {("FWK-2", "gpu-1"), ("FWK-2", "gpu-2")}
+    executed = nbformat.read(result.folder / "notebooks/gpu-2/tensorflow.ipynb", 4)
+    tensorflow = returned_facts(executed)["tensorflow"]
+    assert tensorflow["built_with_cuda"]
+    assert tensorflow["gpus"] == ["Tesla T4 (simulated)"] * 2
+    assert tensorflow["trainings"][0]["result_device"].endswith("CPU:0")
+
+
+def test_with_no_config_an_example_runs_and_is_named(first_run, missing_chart):
+    result = first_run[1]
+    assert_example_passes(result)
+    named = "the bundled plain example" if missing_chart else "z2jh 4.4.0 (Helm v4"
+    assert f"Testing {named}" in result.output
+
+
+def test_the_plain_example(run):
+    result = run("--hub-config", str(choice.PLAIN_EXAMPLE))
+    assert_example_passes(result)
+    assert "Reusing the kind cluster" in result.output
+
+
+PRODUCTION = """
+    fullnameOverride: prod
+    ingress: {enabled: true, hosts: [hub.example.org]}
+    proxy:
+      service: {annotations: {external-dns.alpha.kubernetes.io/hostname: hub.example.org}}
+    scheduling:
+      podPriority: {enabled: true, globalDefault: true}
+      userPlaceholder: {replicas: 3}
+    singleuser:
+      storage:
+        extraVolumes: [{name: shared, nfs: {server: 127.0.0.1, path: /shared}}]
+        extraVolumeMounts: [{name: shared, mountPath: /shared}]
+    hub:
+      baseUrl: /jupyter/
+      existingSecret: production
+      db: {type: postgres, url: "postgresql://127.0.0.1:1/production"}
+      services: {billing: {command: ["false"]}}
+      loadRoles: {billing: {scopes: [admin:users], services: [billing]}}
+      config:
+        KubeSpawner: {namespace: production}
+      extraConfig:
+        zzz: |
+          c.JupyterHub.db_url = "postgresql://127.0.0.1:1/production"
+"""
+TEAM_TEST = """
+    import httpx, pytest
+    from gpu_conformance.hubs.api import HubError
+
+    def test_the_hub_is_closed(hub):
+        base = f"/api/v1/namespaces/{hub.namespace}"
+        services = hub.watch.kube.get(f"{base}/services")["items"]
+        assert {service["spec"]["type"] for service in services} == {"ClusterIP"}
+        assert "external-dns" not in str(services)
+        ingresses = f"/apis/networking.k8s.io/v1/namespaces/{hub.namespace}/ingresses"
+        assert hub.watch.kube.get(ingresses)["items"] == []
+        assert httpx.get(f"{hub.api.url}hub/login", trust_env=False).status_code == 403
+
+    def test_the_token_reaches_only_its_own_users(hub):
+        for call in (lambda: hub.api.create_user("ada"), lambda: hub.api.get("proxy")):
+            with pytest.raises(HubError) as refused:
+                call()
+            assert refused.value.status in (403, 404)
+
+    def test_the_pod_is_in_the_runs_namespace(gpu_server, hub):
+        assert gpu_server.pod.namespace == hub.namespace
+        assert "nfs" not in str(gpu_server.pod.spec["volumes"])
+"""
+
+
+@pytest.mark.usefixtures("needs_chart")
+def test_production_values_are_adapted_with_helm_3(run, cluster, tmp_path):
+    if programs.host() != ("linux", "amd64"):
+        pytest.skip("Helm 3 is taken from conda-forge, for linux-64")
+    helm = conda.environment(cluster.cache, "helm3", ["kubernetes-helm==3.19.0"]) / "bin/helm"
+    values = tmp_path / "prod, eu.yaml"
+    values.write_text(textwrap.dedent(PRODUCTION))
+    (tmp_path / "test_team.py").write_text(textwrap.dedent(TEAM_TEST))
+    (tmp_path / "gpu-conformance.toml").touch()
+    result = run(
+        *("--values", str(choice.Z2JH_EXAMPLE), "--values", str(values)),
+        *("--helm-bin", str(helm), "--profile", "gpu-1", str(tmp_path / "test_team.py")),
+    )
+    assert (result.status, result.report["partial"]) == (0, True)
+    assert "Helm v3.19" in result.report["target"]
+    assert len([id for id, _ in result.results("passed") if id.startswith("test_")]) == 3
+    assert {adaptation["setting"] for adaptation in result.report["adaptations"]} >= {
+        *("ingress.enabled", "hub.existingSecret", "scheduling.userPlaceholder.replicas"),
+        *("c.JupyterHub.db_url", "c.KubeSpawner.namespace", "c.JupyterHub.services"),
+        "volume shared",
+    }
+    assert "postgresql" not in json.dumps(result.report)
+
+
+def test_variants_that_do_not_fit_together_run_in_turn(run, hub, cluster):
+    """Each asks for over half of the GPU node's CPUs. Neither is broken."""
+    cpus = int(max(node.status["allocatable"]["cpu"] for node in cluster.kube.nodes()))
+    big = {**ONE_GPU, "cpu_guarantee": cpus * 0.6}
+    result = run(*hub(profile("gpu-a", **big), profile("gpu-b", **big)), "-k", "spawns")
+    assert result.status == 0
+    assert result.results("passed").keys() == {("SPN-1", "gpu-a"), ("SPN-1", "gpu-b")}
+    assert "one server at a time" in result.output

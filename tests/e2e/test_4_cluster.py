@@ -1,0 +1,79 @@
+"""A kept cluster: interrupted runs, a kubelet that restarts, and its network."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from gpu_conformance import process
+from tests.e2e.driver import ONE_GPU, profile
+from tests.e2e.interrupts import ctrl_c, held_spawn, once_spawning
+
+pytestmark = pytest.mark.e2e
+
+FIND = 'for p in /proc/[0-9]*; do if grep -qsx "$0" $p/comm; then echo ${p#/proc/}; fi; done'
+LIST = 'for p in /proc/[0-9]*; do tr "\\0" " " <$p/cmdline; echo; done 2>/dev/null'
+
+
+def pids_on_gpu_node(cluster, program):
+    return cluster.engine("exec", f"{cluster.name}-worker", "sh", "-c", FIND, program).split()
+
+
+def sigterm(suite):
+    os.kill(suite.pid, signal.SIGTERM)
+
+
+def impatient_ctrl_c(suite):
+    while suite.poll() is None:
+        ctrl_c(suite)
+        if "GPU conformance:" in suite.stdout.readline():
+            return
+
+
+@pytest.mark.parametrize("stop", [ctrl_c, sigterm, impatient_ctrl_c])
+def test_a_stop_in_mid_spawn_leaves_nothing_running(run, hub, cluster, stop):
+    def interrupt(suite):
+        once_spawning(cluster, suite)
+        running.extend(held())
+        stop(suite)
+
+    def held():
+        lines = cluster.engine("exec", f"{cluster.name}-worker", "sh", "-c", LIST).splitlines()
+        return [line for line in lines if "271828" in line]
+
+    running = []
+    result = run(*hub(held_spawn()), when=("spawning as", interrupt))
+    assert (result.status, result.report["verdict"]) == (2, "inconclusive")
+    assert "Traceback" not in result.output
+    assert running
+    assert held() == []
+
+
+def test_the_device_plugin_registers_again_after_a_kubelet_restart(run, hub, cluster):
+    def plugin():
+        return next(pod for pod in cluster.kube.pods() if pod.namespace == "gpu-simulator")
+
+    def registrations():
+        return "\n".join(cluster.kube.log(plugin(), "device-plugin", 1000)).count("registered")
+
+    before, [kubelet] = registrations(), pids_on_gpu_node(cluster, "kubelet")
+    cluster.engine("exec", f"{cluster.name}-worker", "sh", "-c", f"kill {kubelet}")
+    deadline = time.monotonic() + 120
+    while registrations() <= before:
+        assert time.monotonic() < deadline, "the plugin never registered again"
+        time.sleep(0.5)
+    assert all(status["restartCount"] == 0 for status in plugin().container_statuses)
+    result = run(*hub(profile("gpu", **ONE_GPU)), "-k", "sees_as_many")
+    assert result.results("passed").keys() == {("DRV-2", "gpu")}
+
+
+def test_nodes_built_from_packages_have_no_route_out(cluster):
+    """Only looks the routes up. Nothing is sent."""
+    if cluster.source.can_pull:
+        pytest.skip("these nodes are meant to reach a registry")
+    for node in cluster.kube.nodes():
+        for address in ("192.0.2.1", "198.51.100.1", "10.255.0.1"):
+            with pytest.raises(process.CommandFailed) as refused:
+                cluster.engine("exec", node.name, "ip", "route", "get", address)
+            assert "No route to host" in refused.value.output

@@ -1,0 +1,102 @@
+"""Mistakes on the command line, and where the plugin does and does not load."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gpu_conformance import bundled, cache, cli
+from gpu_conformance.plugin import options
+from gpu_conformance.settings import Settings
+
+FILES = {
+    "ok.yaml": "hub: {}",
+    "broken.yaml": "hub:\n  a: 1\n b: 2\n",
+    "hub.py": "c.JupyterHub.port = 1",
+    "broken.py": "c = 1\nif:\n",
+    "config": "contexts: [{name: production}]",
+}
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    # Should a mistake go unnoticed, the run ends at this cache and starts nothing.
+    monkeypatch.setenv(cache.VARIABLE, os.path.join(os.devnull, "cache"))
+    for name, text in {**FILES, "gpu-conformance.toml": ""}.items():
+        (pytester.path / name).write_text(text)
+    return pytester
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("--cluster kind --valuse ok.yaml", "unknown option --valuse; did you mean --values?"),
+        ("--cluster kind --frobnicate", "unknown option --frobnicate"),
+        ("--cluster kind --values", "argument --values: expected one argument"),
+        ("--cluster knd", "--cluster knd: unknown cluster"),
+        ("--cluster gke", "--cluster gke: this version cannot test real clusters"),
+        ("--values ok.yaml", "--values needs a target"),
+        ("--cluster kind --values gone.yaml", "--values gone.yaml: no such file"),
+        ("--cluster kind --values .", "Is a directory"),
+        ("--cluster kind --values broken.yaml", "broken.yaml:3: broken YAML"),
+        ("--cluster kind --hub-config broken.py", "broken.py:2: broken Python"),
+        ("--cluster kind --hub-config hub.py --values ok.yaml", "pick one"),
+        ("--cluster kind --chart . --chart-version 4.4.0", "pick one"),
+        ("--cluster kind --max-gpus many", "--max-gpus many: input should be a valid integer"),
+        ("--cluster kind --profile gpu,large", "write it as SLUG"),
+        ("--cluster kind --kubeconfig config", "config exists"),
+        ("--cluster kind -n 2", "pytest-xdist would multiply the GPUs in use"),
+        ("--cluster kind gone_test.py", "file or directory not found: gone_test.py"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_4(project, args, message):
+    result = project.runpytest_inprocess(*args.split())
+    [line] = filter(None, [*result.outlines, *result.errlines])
+    assert message in line
+    assert result.ret == 4
+
+
+def test_values_in_another_repository_do_not_bring_its_pytest_settings(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --their-own-option")
+    (tmp_path / "conftest.py").write_text("raise SystemExit('their conftest ran')")
+    (values := tmp_path / "prod.yaml").write_text(FILES["broken.yaml"])
+    command = [sys.executable, "-m", "pytest", "--cluster", "kind", "--values", values]
+    done = subprocess.run(command, cwd=bundled.ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (4, "")
+    assert done.stderr.strip().startswith(f"ERROR: {values}:3: broken YAML")
+    assert "\n" not in done.stderr.strip()
+
+
+def test_another_project_keeps_its_own_options_and_imports_none_of_ours(pytester):
+    pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--cluster')")
+    pytester.makepyfile(
+        "import sys\ndef test(): assert 'gpu_conformance.plugin' not in sys.modules"
+    )
+    pytester.runpytest_subprocess("--cluster", "theirs").assert_outcomes(passed=1)
+
+
+def test_the_requirements_do_not_run_without_a_target(project):
+    result = project.runpytest_inprocess(bundled.SUITES)
+    assert result.ret == 4
+    result.stderr.fnmatch_lines(["*the requirements need a target*"])
+
+
+def test_the_run_command_needs_no_project_and_ignores_the_folders(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --their-own-option")
+    command = [sys.executable, "-c", "from gpu_conformance.cli import main; main(['run'])"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.strip()) == (
+        4,
+        "ERROR: the requirements need a target: add --cluster kind",
+    )
+
+
+@pytest.mark.parametrize("args", [[], ["plam"], ["delete-cluster", "--cluster-name", "No!"]])
+def test_a_wrong_command_gets_one_line_and_status_4(args, capsys):
+    assert cli.main(args) == 4
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_every_setting_has_a_flag():
+    assert {*options._FLAGS, *options._KIND_FLAGS, "keep_cluster"} == set(Settings.model_fields)

@@ -1,0 +1,62 @@
+import pytest
+
+from gpu_conformance.diagnosis.causes import diagnose
+from gpu_conformance.evidence.facts import Gpu, Library, NvidiaSmi, TensorFlow
+from gpu_conformance.evidence.pod_trouble import Trouble
+from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.variant import Variant
+from tests.builders import node, pod
+
+GPU = Variant("gpu", is_gpu=True)
+SMI = NvidiaSmi(
+    path="nvidia-smi", exit_code=0, gpus=[Gpu(name="T4", uuid="0")], cuda_device_count=1
+)
+FULL = Trouble("Unschedulable", "1 Insufficient nvidia.com/gpu")
+HOLDER = pod("job", gpus=3, namespace="other", nodeName="gpu-node")
+DLOPEN = "Cannot dlopen some GPU libraries"
+
+
+def framework(**facts):
+    return Evidence(GPU, pod(gpus=1), nvidia_smi=SMI, tensorflow=TensorFlow(version="2", **facts))
+
+
+def pending(its_pod, trouble=FULL, others=()):
+    return Evidence(GPU, its_pod, trouble, [node(pool="t4"), node("cpu", 0)], others)
+
+
+CASES = {
+    "healthy, with alarming logs": (framework(built_with_cuda=True, gpus=["T4"], log=DLOPEN), []),
+    "no GPU and no clue": (framework(built_with_cuda=True), []),
+    "CPU wheel": (framework(), ["cpu-only-build"]),
+    "no cuDNN": (framework(built_with_cuda=True, log=DLOPEN), ["cuda-libs-missing"]),
+    "only the libraries are off the path": (
+        Evidence(GPU, pod(gpus=1), nvidia_smi=NvidiaSmi(libcuda=Library(off_path="/n/libcuda.so"))),
+        ["driver-libs-not-on-loader-path"],
+    ),
+    "inherited GPU": (Evidence(Variant("cpu"), pod(gpus=1)), ["cpu-profile-holds-gpu"]),
+    "another vendor's GPU": (
+        Evidence(GPU, pod(container={"resources": {"limits": {"amd.com/gpu": "1"}}})),
+        [],
+    ),
+    "the missing limit hides the taint": (pending(pod()), ["gpu-not-requested"]),
+    "held by others": (pending(pod(gpus=2), others=[HOLDER]), ["gpus-all-allocated"]),
+    "others leave enough": (pending(pod(gpus=1), others=[HOLDER]), []),
+    "too big even with no others": (
+        pending(pod(gpus=5), others=[HOLDER]),
+        ["request-exceeds-node"],
+    ),
+    "wrong label": (pending(pod(gpus=1, nodeSelector={"pool": "l4"})), ["node-selector-mismatch"]),
+    "held by others, but another resource is asked for": (
+        pending(
+            pod(container={"resources": {"limits": {"nvidia.com/mig-1g.5gb": "2"}}}),
+            Trouble("Unschedulable", "2 Insufficient nvidia.com/mig-1g.5gb"),
+            [HOLDER],
+        ),
+        ["resource-name-mismatch"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("evidence", "ids"), CASES.values(), ids=CASES)
+def test_causes(evidence, ids):
+    assert [finding.id for finding in diagnose(evidence)] == ids

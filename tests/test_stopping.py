@@ -1,0 +1,63 @@
+"""Signals, and the programs that the suite starts."""
+
+import os
+import signal
+import threading
+
+import pytest
+
+from gpu_conformance import process, signals
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_only_the_first_signal_interrupts(number):
+    before = signal.getsignal(number)
+    with signals.interruptible():
+        with pytest.raises(KeyboardInterrupt, match=number.name):
+            signal.raise_signal(number)
+        signal.raise_signal(number)
+    assert signal.getsignal(number) == before
+
+
+def test_a_shielded_block_finishes():
+    finished = False
+    with signals.interruptible():
+        with signals.shielded():
+            signal.raise_signal(signal.SIGTERM)
+            finished = True
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+    assert finished
+
+
+def test_an_interruption_ends_the_programs_children_too(tmp_path):
+    """The child holds a pipe open, so the read ends only once the child has."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    def interrupt_once_it_runs():
+        with pipe.open() as held:
+            held.readline()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+            held.read()
+
+    reader = threading.Thread(target=interrupt_once_it_runs, daemon=True)
+    with signals.interruptible():
+        reader.start()
+        with pytest.raises(KeyboardInterrupt):
+            process.run(["sh", "-c", '(trap "" TERM; echo; sleep 600) >"$0" & wait', pipe])
+    reader.join(30)
+    assert not reader.is_alive()
+
+
+@pytest.mark.parametrize(
+    ("command", "message", "details"),
+    [
+        (["sh", "-c", "echo why >&2; exit 3"], "exited with 3", ("why",)),
+        (["sleep", "600"], "did not end within 0.5 s", ()),
+        (["no-such-program"], "cannot run no-such-program: No such file", ()),
+    ],
+)
+def test_a_failed_program_says_why(command, message, details):
+    with pytest.raises(process.CommandFailed, match=message) as raised:
+        process.run(command, timeout=0.5 if "sleep" in command else 60)
+    assert raised.value.details == details
