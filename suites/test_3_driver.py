@@ -15,4 +15,4 @@ def test_nvidia_smi_runs(gpu_server: Server) -> None:
 def test_sees_as_many_gpus_as_requested(gpu_server: Server) -> None:
     """A server sees the GPUs that it asks for, and no others."""
     seen, asked = len(gpu_server.nvidia_smi.gpus), gpu_server.pod.gpu_limit
-    assert seen == asked, f"nvidia-smi lists {seen} GPUs, but the pod asks for {asked}"
+    assert seen == asked > 0, f"nvidia-smi lists {seen} GPUs, but the pod asks for {asked}"

@@ -8,8 +8,10 @@ def test_tensorflow_finds_the_gpus(gpu_server: Server) -> None:
     """TensorFlow lists each of the server's GPUs."""
     tensorflow, asked = gpu_server.tensorflow, gpu_server.pod.gpu_limit
     assert tensorflow.version, f"TensorFlow does not import: {tensorflow.import_error}"
+    if gpu_server.has_example_image and gpu_server.architecture != "amd64":
+        not_proven("TensorFlow: the example image has PyPI's build, which has no CUDA on Arm")
     found = len(tensorflow.gpus)
-    assert found == asked, f"TensorFlow finds {found} GPUs, but the pod asks for {asked}"
+    assert found == asked > 0, f"TensorFlow finds {found} GPUs, but the pod asks for {asked}"
 
 
 @requirement("FWK-2", MUST, needs="FWK-1", probe="tensorflow")

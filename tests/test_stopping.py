@@ -10,7 +10,7 @@ from gpu_conformance import process, signals
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_only_the_first_signal_interrupts(number):
+def test_a_repeated_signal_interrupts_once(number):
     before = signal.getsignal(number)
     with signals.interruptible():
         with pytest.raises(KeyboardInterrupt, match=number.name):

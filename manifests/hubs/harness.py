@@ -30,6 +30,7 @@ def _adapt_for_gpu_conformance(c, run):
         c[section][trait] = value
 
     pin("JupyterHub", "authenticator_class", "null", "no login")
+    pin("Authenticator", "enable_auth_state", False, "off: there is no login")
     pin("JupyterHub", "db_url", "sqlite://", "a database in memory")
     pin("JupyterHub", "db_kwargs", {})
     for trait in ("api_tokens", "service_tokens"):
@@ -47,14 +48,21 @@ def _adapt_for_gpu_conformance(c, run):
 
     # A section for a subclass wins over KubeSpawner's, so each spawner's is pinned.
     chosen = getattr(current("JupyterHub", "spawner_class", ""), "__name__", "KubeSpawner")
-    for section in sorted({"KubeSpawner", chosen, *(s for s in c if s.endswith("Spawner"))}):
+    spawners = sorted({"KubeSpawner", chosen, *(s for s in c if s.endswith("Spawner"))})
+    for section in spawners:
         pin(section, "consecutive_failure_limit", 0, "0, so that failed spawns cannot exit the hub")
+        pin(section, "auth_state_hook", None, "unset: there is no login")
         if section != "Spawner":
             pin(section, "namespace", run["namespace"], "the test hub's own")
             pin(section, "enable_user_namespaces", False, "off")
             pin(section, "storage_pvc_ensure", False, "off: home folders are not kept")
         if "hub_connect_url" in c[section]:
             pin(section, "hub_connect_url", "http://hub:8081", "the test hub's own")
+
+    if least := run["least_start_timeout"]:
+        for section in spawners:
+            longer = max(least, current(section, "start_timeout", 0))
+            pin(section, "start_timeout", longer, f"{longer} s: the nodes must pull every image")
 
     culler = "jupyterhub-idle-culler"
     services = [s for s in current("JupyterHub", "services", []) if s["name"] == culler]
@@ -69,12 +77,15 @@ def _adapt_for_gpu_conformance(c, run):
 
     # Shared storage belongs to production, and init containers often chown it.
     make_pod = KubeSpawner.get_pod_manifest
-    local = {"name", "empty_dir", "config_map", "secret", "projected", "downward_api", "host_path"}
+    local = {"name", "empty_dir", "config_map", "secret", "projected", "downward_api"}
 
     def on_empty_volumes(pod):
         replaced = []
         for index, volume in enumerate(pod.spec.volumes or []):
             fields = get_k8s_model(V1Volume, volume).to_dict()
+            host_path = (fields["host_path"] or {}).get("path", "")
+            if "nvidia" in host_path or host_path.startswith("/dev/"):
+                continue  # A way to reach the GPU, which is what is being tested.
             if any(value is not None for key, value in fields.items() if key not in local):
                 pod.spec.volumes[index] = V1Volume(name=fields["name"], empty_dir={})
                 replaced.append(fields["name"])
@@ -113,6 +124,7 @@ def _adapt_for_gpu_conformance(c, run):
                         known_traits(choice, spawner)
             base = {trait: getattr(spawner, trait) for trait in run["traits"]}
             answer = {"base": base, "profiles": profiles, "adaptations": adaptations}
+            answer["per_user"] = callable(spawner.profile_list)
             self.write(json.dumps(answer, default=str))
 
     apihandlers.default_handlers.append((r"/api/gpu-conformance/([^/]+)", Catalogue))

@@ -25,12 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("run", help="run the requirements from any folder; takes pytest's options")
     delete = commands.add_parser("delete-cluster", help="delete a kind cluster that was kept")
     delete.add_argument("--cluster-name", help="its name (gpu-conformance)")
-    delete.add_argument("--image-source", help="as when it was made (auto)")
     try:
         if args[:1] == ["run"]:
             _run(args[1:])
-        options = vars(parser.parse_args(args))
-        _delete_cluster({k: v for k, v in options.items() if v is not None and k != "command"})
+        name = parser.parse_args(args).cluster_name
+        _delete_cluster({} if name is None else {"cluster_name": name})
     except ConformanceError as error:
         print(f"ERROR: {error}", *error.details, sep="\n", file=sys.stderr)
         return _USAGE_STATUS if isinstance(error, UsageError) else 1

@@ -1,6 +1,7 @@
 """Read the files that users name, turning every fault into one line with file and cause."""
 
 import ast
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,10 @@ _MAX_VALUES = 1_000_000
 
 
 class _LikeHelm(SafeConstructor):
-    """Helm leaves dates as text and ignores tags that it does not know."""
+    """Helm leaves dates as text, ignores unknown tags, and keeps the last of two equal keys."""
+
+    def check_mapping_key(self, *args: Any) -> bool:
+        return True
 
     def untagged(self, node: Any) -> Any:
         if node.id == "mapping":
@@ -48,7 +52,7 @@ def read_yaml(path: Path) -> list[Any]:
 def parse_yaml(text: str, path: Path) -> list[Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _LikeHelm
-    yaml.allow_duplicate_keys = True  # Helm accepts them.
+    yaml.allow_duplicate_keys = True
     try:
         with warnings.catch_warnings(action="ignore"):
             documents = [item for item in yaml.load_all(text) if item is not None]
@@ -57,12 +61,13 @@ def parse_yaml(text: str, path: Path) -> list[Any]:
         return documents
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        cause = error.problem or error.context
+        # An unquoted password that starts with * reads as an alias.
+        cause = re.sub(r"(undefined alias) .*", r"\1", error.problem or error.context)
         if error.problem and error.context and error.context_mark:
             cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
         place = f"{path}:{mark.line + 1}" if mark else str(path)
         raise UsageError(f"{place}: broken YAML: {cause}") from None
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, RecursionError) as error:
         raise UsageError(f"{path}: broken YAML: {str(error).splitlines()[0]}") from None
 
 

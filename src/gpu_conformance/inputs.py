@@ -9,6 +9,9 @@ from gpu_conformance.values import layers, variants
 
 
 def check(settings: Settings) -> None:
+    for path in filter(None, (*settings.values, settings.hub_config, settings.kubeconfig)):
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise UsageError(f"{path} is a pipe or a device; it is read twice, so give a file")
     for path in settings.values:
         layers.read_values(path)
     if settings.hub_config:

@@ -1,7 +1,9 @@
 """Make every request to stop lead to clean-up, and keep clean-up from being cut short."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
@@ -9,18 +11,21 @@ from types import FrameType
 from gpu_conformance import progress
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REPEAT_SECONDS = 10
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """Treat SIGTERM and SIGHUP as Ctrl-C. Only the first of them interrupts."""
-    received = False
+    """Treat SIGTERM and SIGHUP as Ctrl-C. One that closely follows another is dropped:
+    tox, for one, repeats the terminal's, which would cut the way to the clean-up short.
+    """
+    last = -math.inf
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        nonlocal received
-        if received:
+        nonlocal last
+        if time.monotonic() - last < _REPEAT_SECONDS:
             _keep_cleaning(number, frame)
             return
-        received = True
+        last = time.monotonic()
         raise KeyboardInterrupt(signal.Signals(number).name)
 
     return _handled_by(interrupt)

@@ -8,7 +8,7 @@ from gpu_conformance.clusters.kind.choice import choose_source
 from gpu_conformance.clusters.kind.cluster import open_cluster
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.hubs import choice, deployment
+from gpu_conformance.hubs import charts, choice, deployment
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.settings import Settings
 from gpu_conformance.values import variants
@@ -53,11 +53,14 @@ class Target:
         settings, cache = self.settings, Cache.locate()
         named = choice.named_hub(cache, settings)
         source = choose_source(cache, settings)
-        config = named or choice.example_hub(cache, settings, may_download=source.can_pull)
+        config = named or choice.example_hub(cache, settings, charts.may_download(source.can_pull))
         progress.say(f"Testing {config.description}")
         self.description = config.description
         self.not_proven.append("scheduling on your node pools: the nodes are the suite's own")
 
-        cluster = self._stack.enter_context(open_cluster(cache, settings, source))
+        cluster = open_cluster(self._stack, cache, settings, source)
         self.description = f"{config.description}, on the {cluster.description}"
-        return self._stack.enter_context(deployment.deploy(cluster, config))
+        hub = deployment.deploy(self._stack, cluster, config)
+        if hub.profiles_per_user:
+            self.not_proven.append("profiles that Python hides from a user who is in no group")
+        return hub

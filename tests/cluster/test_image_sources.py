@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import sys
 import tarfile
 
 import pytest
@@ -20,11 +21,12 @@ from gpu_conformance.tools import releases
 def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
 
-    def choose(*, failing=None, lacks=(), engine="docker", **flags):
+    def choose(*, failing=None, lacks=(), engine="docker", version=None, **flags):
         monkeypatch.setattr(host, "lacks", lambda: list(lacks))
         if failing is not None:
             (tmp_path / engine).write_text(
                 f'#!/bin/sh\necho "$@" >>"{tmp_path}/calls"\n'
+                f'[ "$1" = -v ] && echo {version or engine} version 1\n'
                 f'case " {failing} " in *" $1 "*) exit 1;; esac\n'
             )
             (tmp_path / engine).chmod(0o755)
@@ -47,6 +49,25 @@ def machine(tmp_path, monkeypatch):
 )
 def test_upstreams_images_are_used_where_they_can_be_had(machine, situation, can_pull):
     assert machine(**situation).can_pull is can_pull
+
+
+def test_podman_under_dockers_name_is_run_as_podman(machine):
+    machine(failing="", engine="podman")
+    assert machine(failing="", version="podman").description.startswith("podman")
+
+
+def test_a_kept_cluster_keeps_the_source_that_made_it(machine, tmp_path):
+    (state := tmp_path / "clusters/gpu-conformance").mkdir(parents=True)
+    (state / "source").write_text("packages")
+    assert machine(failing="").name == "packages"
+    with pytest.raises(UsageError, match="was made with --image-source packages"):
+        machine(failing="", image_source="registry")
+
+
+def test_a_missing_extra_is_named(machine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(UsageError, match="needs the package's kind extra"):
+        machine(failing="")
 
 
 def test_a_machine_that_can_do_neither_is_told_what_it_lacks(machine):

@@ -50,7 +50,7 @@ def missing_chart(cluster, pytestconfig):
     version = settings.DEFAULT_CHART_VERSION
     location = charts.location(cluster.cache, version)
     try:
-        if cluster.source.can_pull:
+        if charts.may_download(cluster.source.can_pull):
             charts.get(cluster.cache, Helm(cluster.cache), version)
         elif not location.exists():
             raise charts.ChartUnavailable(f"z2jh {version} is not at {location}")

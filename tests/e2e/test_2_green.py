@@ -9,7 +9,7 @@ import pytest
 from gpu_conformance.hubs import choice
 from gpu_conformance.probes.outputs import returned_facts
 from gpu_conformance.tools import conda, programs
-from tests.e2e.driver import ONE_GPU, profile
+from tests.e2e.driver import ONE_GPU, plain_hub, profile
 
 pytestmark = pytest.mark.e2e
 
@@ -43,7 +43,10 @@ def test_with_no_config_an_example_runs_and_is_named(first_run, missing_chart):
     assert f"Testing {named}" in result.output
 
 
-def test_the_plain_example(run):
+def test_the_plain_example_behind_a_proxy(run, monkeypatch):
+    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "localhost")
     result = run("--hub-config", str(choice.PLAIN_EXAMPLE))
     assert_example_passes(result)
     assert "Reusing the kind cluster" in result.output
@@ -120,6 +123,36 @@ def test_production_values_are_adapted_with_helm_3(run, cluster, tmp_path):
         "volume shared",
     }
     assert "postgresql" not in json.dumps(result.report)
+
+
+LOGIN = """
+from oauthenticator.generic import GenericOAuthenticator
+c.JupyterHub.authenticator_class = GenericOAuthenticator
+c.JupyterHub.base_url = "/jupyter/"
+c.Authenticator.enable_auth_state = True
+c.Spawner.auth_state_hook = lambda spawner, state: state["access_token"]
+c.KubeSpawner.volumes = [{"name": "data", "hostPath": {"path": "/mnt/data", "type": "Directory"}}]
+c.KubeSpawner.volume_mounts = [{"name": "data", "mountPath": "/data"}]
+listed = c.KubeSpawner.profile_list
+c.KubeSpawner.profile_list = lambda spawner: listed
+"""
+
+
+def test_a_plain_config_with_a_login_and_profiles_from_python(run, tmp_path):
+    choices = {
+        "one": {"display_name": "One", "kubespawner_override": ONE_GPU},
+        "two": {
+            "display_name": "Two",
+            "kubespawner_override": {"extra_resource_limits": {"nvidia.com/gpu": 2}},
+        },
+    }
+    sized = {"display_name": "GPU: T4", "profile_options": {"size": {"choices": choices}}}
+    result = run(*plain_hub(tmp_path, [sized], LOGIN), "-k", "spawns or limit")
+    assert result.status == 0
+    assert result.results("passed").keys() == {
+        (id, f"gpu-t4,size={size}") for id in ("SPN-1", "SPN-2") for size in choices
+    }
+    assert "profiles that Python hides" in result.report["not_proven"][-1]
 
 
 def test_variants_that_do_not_fit_together_run_in_turn(run, hub, cluster):

@@ -87,6 +87,16 @@ def test_a_hub_that_cannot_start(run, tmp_path):
     assert "No module named 'a_module_that_the_image_lacks'" in result.output
 
 
+@pytest.mark.usefixtures("needs_chart")
+def test_a_hub_whose_pod_is_refused(run, tmp_path):
+    (values := tmp_path / "values.yaml").write_text(
+        "hub: {serviceAccount: {create: false, name: x}}"
+    )
+    assert_one_failure(
+        run("--values", str(values)), "HUB-1", None, [], 'serviceaccount "x" not found'
+    )
+
+
 def test_spawns_that_cannot_succeed_fail_without_the_hubs_timeout(run, hub, cluster):
     """The hub would wait 300 s for each and then say only that it had."""
     absent = {"volumes": [{"name": "v", "configMap": {"name": "absent"}}]}

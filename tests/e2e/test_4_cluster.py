@@ -50,6 +50,18 @@ def test_a_stop_in_mid_spawn_leaves_nothing_running(run, hub, cluster, stop):
     assert held() == []
 
 
+def test_the_next_run_removes_the_hub_of_one_that_was_killed(hub, cluster, tmp_path):
+    def kill(suite):
+        once_spawning(cluster, suite)
+        suite.kill()
+
+    before = cluster.inventory()
+    cluster.run(tmp_path, *hub(held_spawn()), when=("spawning as", kill))
+    assert cluster.inventory() > before
+    assert cluster.run(tmp_path, *hub(profile("gpu", **ONE_GPU)), "-k", "spawns").status == 0
+    assert cluster.inventory() == before
+
+
 def test_the_device_plugin_registers_again_after_a_kubelet_restart(run, hub, cluster):
     def plugin():
         return next(pod for pod in cluster.kube.pods() if pod.namespace == "gpu-simulator")

@@ -39,6 +39,7 @@ def project(pytester, monkeypatch):
         ("--values ok.yaml", "--values needs a target"),
         ("--cluster kind --values gone.yaml", "--values gone.yaml: no such file"),
         ("--cluster kind --values .", "Is a directory"),
+        ("--cluster kind --values /dev/null", "is a pipe or a device"),
         ("--cluster kind --values broken.yaml", "broken.yaml:3: broken YAML"),
         ("--cluster kind --hub-config broken.py", "broken.py:2: broken Python"),
         ("--cluster kind --hub-config hub.py --values ok.yaml", "pick one"),

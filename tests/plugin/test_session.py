@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gpu_conformance import bundled, target
+from gpu_conformance import bundled, cache, target
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.facts import Gpu, NvidiaSmi, TensorFlow, Training
 from gpu_conformance.evidence.server import Evidence, Stopped
@@ -28,6 +28,8 @@ class World:
         self.training, self.spawn_error, self.on_close = LEARNED, None, lambda: None
         self.log, self.most_held, self.live = [], 0, {}
         monkeypatch.setattr(target.Target, "_open", lambda opened: self.open(opened))
+        monkeypatch.setenv(cache.VARIABLE, str(pytester.path / "cache"))
+        self.architecture = "amd64"
         monkeypatch.setattr(pool, "Server", self.server)
         (pytester.path / "gpu-conformance.toml").write_text('cluster = "kind"')
 
@@ -71,6 +73,8 @@ class World:
                 version="2", gpus=["T4"] * count, trainings=[self.training] * count
             ),
             stop=lambda: self.log.append(f"stop {variant.id}") or Stopped(False, 0, 1),
+            has_example_image=True,
+            architecture=self.architecture,
             evidence=Evidence(variant, nvidia_smi=smi),
             folder=settings.report_dir / "notebooks",
         )
@@ -139,6 +143,18 @@ def test_a_failed_spawn_is_one_failure_whichever_tests_run(world, selection):
 def test_a_run_that_tests_no_gpu_does_not_pass(world, selection):
     assert world.run(*selection) == 1
     assert world.having("failed") == [("RUN-1", None)]
+
+
+@pytest.mark.parametrize("test", ["spawns", "sees_as_many", "finds_the_gpus", "frees"])
+def test_no_selection_passes_a_gpu_profile_that_has_no_gpu(world, test):
+    world.counts = {"gpu-a": 0}
+    assert world.run("-k", test) == 1
+
+
+def test_on_arm_the_example_image_leaves_tensorflow_unproven(world):
+    world.architecture = "arm64"
+    assert world.run("--profile=gpu-a") == 0
+    assert world.having("not-proven") == [("FWK-1", "gpu-a"), ("FWK-2", "gpu-a")]
 
 
 def test_max_gpus_bounds_what_is_held_and_what_exceeds_it_is_inconclusive(world):

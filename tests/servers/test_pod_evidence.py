@@ -39,6 +39,19 @@ def test_an_old_scheduling_event_is_no_trouble_but_a_missing_secret_is():
     assert hopeless(pod(), [old, missing]).reason == "FailedMount"
 
 
+def test_a_busy_registry_gets_three_tries():
+    waiting = pod(status=container_status(state={"waiting": {"reason": "ImagePullBackOff"}}))
+
+    def after(cause, tries):
+        return hopeless(
+            waiting, [Event("Warning", "Failed", f"Failed to pull image: {cause}", tries)]
+        )
+
+    assert after("429 Too Many Requests", 2) is None
+    assert after("429 Too Many Requests", 3)
+    assert after("not found", 1)
+
+
 def test_what_became_of_a_ready_pod():
     killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
     restarted = container_status(state={"running": {}}, lastState=killed, restartCount=1)

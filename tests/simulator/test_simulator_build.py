@@ -2,7 +2,6 @@
 
 import re
 import struct
-import sys
 
 import pytest
 
@@ -40,9 +39,3 @@ def test_toolkit_stubs_load_by_name(container, host_arch, zig_cache, tmp_path, m
 def test_unknown_architecture_lists_the_known_ones(tmp_path):
     with pytest.raises(UsageError, match="amd64 and arm64, not on s390x"):
         build_driver("s390x", tmp_path)
-
-
-def test_missing_compiler_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "ziglang", None)
-    with pytest.raises(UsageError, match=r"needs ziglang.*\[kind\]"):
-        build_driver("amd64", tmp_path)

@@ -31,6 +31,7 @@ def test_values_are_read_as_editors_save_them(tmp_path, encoding):
         (b"a: \x00\n", "broken YAML: unacceptable character"),
         (b"a: " + b"[" * 600, "broken YAML"),
         (b"a: &self {b: *self}\n", "contains itself"),
+        (b"a: !!bool maybe\n", "broken YAML"),
         (b"- a\n", "must be a map of settings, but this is a list"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -41,6 +42,7 @@ def test_a_broken_file_gets_one_line(tmp_path, content, message):
         read_values(path)
     assert message in str(raised.value)
     assert "\n" not in str(raised.value)
+    assert "nowhere" not in str(raised.value)
 
 
 def test_an_alias_bomb_is_refused(tmp_path):
@@ -55,7 +57,15 @@ def test_what_helm_accepts_is_not_called_broken(tmp_path):
     assert read_values(path) == [{"day": "2026-02-30", "sign": "=", "tagged": "abc"}]
 
 
+def test_of_two_equal_keys_the_last_wins_as_in_helm(tmp_path):
+    (path := tmp_path / "values.yaml").write_text(
+        "a: &a {x: 1}\nb: {x: 1}\nb: {<<: *a, y: 1, y: 2}"
+    )
+    assert read_values(path) == [{"a": {"x": 1}, "b": {"x": 1, "y": 2}}]
+
+
 SAFE = {
+    "fullnameOverride": "",
     "hub": {"db": {"type": "sqlite-memory"}, "service": {"type": "ClusterIP", "annotations": {}}},
     "proxy": {"service": {"type": "ClusterIP"}},
 }
@@ -63,6 +73,10 @@ SAFE = {
 
 def test_values_that_need_no_change_get_none():
     assert adapt(SAFE, None) == ({}, [])
+
+
+def test_a_null_full_name_is_reset_since_it_renames_the_services():
+    assert adapt(merge(SAFE, {"fullnameOverride": None}), None)[0] == {"fullnameOverride": ""}
 
 
 def test_each_change_is_reported_without_the_old_value():

@@ -13,3 +13,5 @@ class Cluster:
     hub_images: HubImages
     can_pull: bool
     """Whether nodes reach a registry. If not, only the suite's own images can run."""
+    owner: str
+    """A label value that no other live run has on this cluster. What bears it is left over."""

@@ -62,6 +62,10 @@ class Node(_Object):
         return gpu_count(self.status.get("allocatable"))
 
     @property
+    def architecture(self) -> str:
+        return str(self.status["nodeInfo"]["architecture"])
+
+    @property
     def taints(self) -> list[Json]:
         return self.spec.get("taints") or []
 
@@ -122,10 +126,12 @@ class Event:
     type: str
     reason: str
     message: str
+    count: int = 1
 
     @classmethod
     def of(cls, raw: Json) -> "Event":
-        return cls(raw.get("type", ""), raw.get("reason", ""), raw.get("message", "").strip())
+        message, count = raw.get("message", "").strip(), raw.get("count") or 1
+        return cls(raw.get("type", ""), raw.get("reason", ""), message, count)
 
     def __str__(self) -> str:
         return f"[{self.type}] {self.reason}: {self.message}"

@@ -1,7 +1,7 @@
 """Read from a pod's status whether it has stopped making progress."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpu_conformance.evidence.kube import Event, Json, Pod
@@ -11,7 +11,12 @@ _STUCK_REASONS = (*IMAGE_REASONS, "CreateContainerConfigError", "CreateContainer
 # The scheduler tries again when a volume is bound or a new node turns ready.
 _PASSING = ("PersistentVolumeClaim", "node.kubernetes.io/not-ready")
 # The kubelet retries these for ever, and tells of them only in events.
-_MISSING = re.compile(r'(configmap|secret) "[^"]+" not found|no runtime for "[^"]+"')
+_MISSING = re.compile(
+    r'(configmap|secret) "[^"]+" not found|no runtime for "|hostPath type check failed'
+)
+# A registry that is busy or slow gets a few tries.
+_FLAKY = re.compile(r"\b(429|50[0234]) |toomanyrequests|timeout|unexpected EOF|connection reset")
+_PULL_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,18 @@ class Trouble:
         return f"{self.reason}: {self.message}" if self.message else self.reason
 
 
-def hopeless(pod: Pod, events: Iterable[Event]) -> Trouble | None:
+def hopeless(pod: Pod, events: Sequence[Event]) -> Trouble | None:
     """Why a starting pod will never be ready. One crash is forgiven: a peer may have been late."""
     for event in events:
         if event.type == "Warning" and _MISSING.search(event.message):
             return Trouble(event.reason, event.message)
-    return _unschedulable(pod) or _stuck(pod)
+    trouble = _unschedulable(pod) or _stuck(pod)
+    if trouble and trouble.reason in IMAGE_REASONS:
+        pulls = [event for event in events if event.message.startswith("Failed to pull image")]
+        flaky = _FLAKY.search(pulls[-1].message if pulls else trouble.message)
+        if flaky and sum(event.count for event in pulls) < _PULL_TRIES:
+            return None
+    return trouble
 
 
 def lost(ready: Pod, pod: Pod | None) -> str | None:

@@ -40,3 +40,5 @@ class Hub:
     """The names that the run's token may create, start and reach."""
     api: HubApi = field(repr=False)
     watch: NamespaceWatch = field(repr=False)
+    profiles_per_user: bool = False
+    """Whether Python picks each user's profiles, so that others may see more of them."""

@@ -21,6 +21,11 @@ def location(cache: Cache, version: str) -> Path:
     return cache.root / "charts" / f"jupyterhub-{version}.tgz"
 
 
+def may_download(has_registry: bool) -> bool:
+    """Whether to try unasked. A machine with no registry is taken to be cut off on purpose."""
+    return has_registry or bool(os.environ.get(REPOSITORY_VARIABLE))
+
+
 def get(cache: Cache, helm: Helm, version: str) -> Path:
     """The chart's archive, downloaded the first time."""
     chart = location(cache, version)

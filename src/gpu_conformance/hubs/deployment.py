@@ -1,10 +1,9 @@
 """Deploy a hub config in a namespace of its own, reach it, and remove it again."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
-from gpu_conformance import progress, signals
+from gpu_conformance import progress
 from gpu_conformance.clusters.base import Cluster
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json, Pod
@@ -17,46 +16,63 @@ from gpu_conformance.kube.tunnel import tunnel
 from gpu_conformance.kube.watch import Mirror, NamespaceWatch
 from gpu_conformance.values import variants
 
-RUN_LABEL = "gpu-conformance/run"
 # One for each server that may run at the same time.
 USERS = tuple(f"gpu-conformance-{number}" for number in range(1, 5))
 
+_OWNER_LABEL = "gpu-conformance/owner"
 _PROXY_PORT = 8000
 _START_SECONDS = 600  # Includes pulling the images.
 _ANSWER_SECONDS = 60
 _REMOVAL_SECONDS = 180
 
 
-@contextmanager
-def deploy(cluster: Cluster, config: HubConfig) -> Iterator[Hub]:
-    run_id, token = secrets.token_hex(4), secrets.token_hex(32)
-    namespace, kube = f"gpu-conformance-{run_id}", cluster.kube
-    with ExitStack() as stack:
-        stack.callback(_remove, cluster, config, namespace)
-        with progress.step(f"Deploying the hub in the namespace {namespace}"):
-            metadata = {"name": namespace, "labels": {RUN_LABEL: run_id}}
-            kube.apply([{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}])
-            watch = stack.enter_context(closing(NamespaceWatch(kube, namespace)))
-            python = harness.source(namespace, config.base_url, token, USERS)
-            adaptations = config.install(cluster, namespace, python)
-            await_pod(watch, "the proxy", _is_proxy, _START_SECONDS)
-            hub_pod = await_pod(watch, "the hub", _is_hub, _START_SECONDS)
+def deploy(stack: ExitStack, cluster: Cluster, config: HubConfig) -> Hub:
+    """Closing `stack` removes the hub, or as much of it as there is after a failure."""
+    namespace, token = f"gpu-conformance-{secrets.token_hex(4)}", secrets.token_hex(32)
+    kube = cluster.kube
+    owned = kube.get("/api/v1/namespaces", labelSelector=f"{_OWNER_LABEL}={cluster.owner}")
+    for leftover in owned["items"]:
+        _remove(cluster, config, leftover["metadata"]["name"], "the hub of a run that was killed")
 
-            def proxy_pod() -> Pod | None:
-                return next((pod for pod in watch.pods() if _is_proxy(pod) and pod.ready), None)
+    stack.callback(_remove, cluster, config, namespace, "the hub")
+    with progress.step(f"Deploying the hub in the namespace {namespace}"):
+        metadata = {"name": namespace, "labels": {_OWNER_LABEL: cluster.owner}}
+        kube.apply([{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}])
+        watch = stack.enter_context(closing(NamespaceWatch(kube, namespace)))
+        python = harness.source(namespace, config.base_url, token, USERS, cluster.can_pull)
+        adaptations = config.install(cluster, namespace, python)
+        hub_pod = _await_pods(watch)
 
-            port = stack.enter_context(tunnel(kube, proxy_pod, _PROXY_PORT))
-            url = f"http://127.0.0.1:{port}{config.base_url}"
-            api = stack.enter_context(closing(HubApi(url, token)))
-            try:
-                version = _await_answer(api, watch)
-                catalogue = _catalogue(api)
-            except HubError as error:
-                details = describe(watch, hub_pod, hub_pod.container["name"])
-                raise ConformanceError(str(error), details=details) from None
-        adaptations += [Adaptation(**item) for item in catalogue["adaptations"]]
-        offered = variants.expand(catalogue["base"], catalogue["profiles"])
-        yield Hub(namespace, version, offered, adaptations, USERS, api, watch)
+        def proxy_pod() -> Pod | None:
+            return next((pod for pod in watch.pods() if _is_proxy(pod) and pod.ready), None)
+
+        port = stack.enter_context(tunnel(kube, proxy_pod, _PROXY_PORT))
+        url = f"http://127.0.0.1:{port}{config.base_url}"
+        api = stack.enter_context(closing(HubApi(url, token)))
+        try:
+            version = _await_answer(api, watch)
+            catalogue = _catalogue(api)
+        except HubError as error:
+            details = describe(watch, hub_pod, hub_pod.container["name"])
+            raise ConformanceError(str(error), details=details) from None
+    adaptations += [Adaptation(**item) for item in catalogue["adaptations"]]
+    offered = variants.expand(catalogue["base"], catalogue["profiles"])
+    return Hub(namespace, version, offered, adaptations, USERS, api, watch, catalogue["per_user"])
+
+
+def _await_pods(watch: NamespaceWatch) -> Pod:
+    """The hub's pod, once it and the proxy are ready."""
+    await_pod(watch, "the proxy", _is_proxy, _START_SECONDS)
+    # A hub exits while it has no proxy. Those crashes must not count, so it gets a new pod.
+    early = [
+        pod
+        for pod in filter(_is_hub, watch.pods())
+        if any(status.get("restartCount") for status in pod.container_statuses)
+    ]
+    for pod in early:
+        watch.kube.delete_pod(pod)
+    old = {pod.uid for pod in early}
+    return await_pod(watch, "the hub", lambda p: _is_hub(p) and p.uid not in old, _START_SECONDS)
 
 
 def _is_proxy(pod: Pod) -> bool:
@@ -89,15 +105,15 @@ def _catalogue(api: HubApi) -> Json:
     return catalogue
 
 
-def _remove(cluster: Cluster, config: HubConfig, namespace: str) -> None:
+def _remove(cluster: Cluster, config: HubConfig, namespace: str, what: str) -> None:
     kube, path = cluster.kube, f"/api/v1/namespaces/{namespace}"
-    with signals.shielded(), progress.step("Removing the hub"):
+    with progress.step(f"Removing {what}"):
         try:
             config.uninstall(cluster, namespace)
         finally:
             kube.delete(path)
-        # A second, not none: a pod's object then goes only when its containers have.
-        kube.delete(f"{path}/pods", gracePeriodSeconds="1")
+        for item in kube.get(f"{path}/pods")["items"]:
+            kube.delete_pod(Pod(item))
         own = Mirror(kube, "/api/v1/namespaces", fieldSelector=f"metadata.name={namespace}")
         with closing(own):
             if not own.wait(lambda: not own.items(), _REMOVAL_SECONDS):

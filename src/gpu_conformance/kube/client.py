@@ -1,6 +1,7 @@
 """Read and change objects as plain JSON, through one named kubeconfig and no other."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,16 +34,15 @@ class Kube:
         config.load_kube_config(
             str(kubeconfig), client_configuration=self._configuration, persist_config=False
         )
-        # kind's API server is on this machine, whatever proxy the environment names.
         self._configuration.proxy = None
+        _bypass_proxies(urllib3.util.parse_url(self._configuration.host).host or "")
         self._configuration.connection_pool_maxsize = 16
         self._api = self.new_client()
 
     @property
     def environment(self) -> dict[str, str]:
         """Variables that point kubectl and helm at this cluster."""
-        host = urllib3.util.parse_url(self._configuration.host).host or ""
-        return {"KUBECONFIG": str(self.kubeconfig), "NO_PROXY": host, "no_proxy": host}
+        return {"KUBECONFIG": str(self.kubeconfig)}
 
     def new_client(self) -> client.ApiClient:
         return client.ApiClient(self._configuration)
@@ -60,6 +60,10 @@ class Kube:
         except KubeError as error:
             if error.status != 404:
                 raise
+
+    def delete_pod(self, pod: Pod) -> None:
+        """With a second's grace, not none: the object then goes only when its containers have."""
+        self.delete(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}", gracePeriodSeconds="1")
 
     def watch(self, path: str, version: str, **query: str) -> Iterator[Json]:
         """Yield changes to a collection after `version`, until the server ends the watch."""
@@ -123,6 +127,13 @@ class Kube:
             raise KubeError(
                 f"cannot reach the cluster at {self._configuration.host}: {cause}"
             ) from None
+
+
+def _bypass_proxies(host: str) -> None:
+    """kind's API server is on this machine. The websocket client heeds only the environment."""
+    present = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if host not in present.split(","):
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{present},{host}".lstrip(",")))
 
 
 def _refusal(method: str, path: str, response: urllib3.BaseHTTPResponse) -> KubeError:

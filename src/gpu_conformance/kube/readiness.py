@@ -7,6 +7,9 @@ from gpu_conformance.evidence import pod_trouble
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.kube.watch import NamespaceWatch
 
+# About five seconds of a controller's retries. A new namespace lacks its ServiceAccount at first.
+_REFUSALS = 10
+
 
 def await_pod(
     watch: NamespaceWatch, what: str, is_it: Callable[[Pod], bool], timeout: float
@@ -17,6 +20,10 @@ def await_pod(
         return [pod for pod in watch.pods() if is_it(pod) and not pod.deleting]
 
     def check() -> Pod | None:
+        if not candidates():
+            for event in watch.refusals():
+                if event.count >= _REFUSALS:
+                    raise ConformanceError(f"{what} cannot start: {event.message}")
         for pod in candidates():
             if pod.ready:
                 return pod

@@ -14,6 +14,7 @@ from typing import Any
 
 from kubernetes import client, stream
 
+from gpu_conformance import progress
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.kube.client import Kube, KubeError
 
@@ -26,13 +27,19 @@ class _Listener(socketserver.ThreadingTCPServer):
 @contextlib.contextmanager
 def tunnel(kube: Kube, find_pod: Callable[[], Pod | None], port: int) -> Iterator[int]:
     """Yield a port on 127.0.0.1 that leads to `port` of the pod that `find_pod` gives."""
+    failures: set[str] = set()
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            # The caller sees the connection close, and knows what it was trying to do.
-            with contextlib.suppress(client.ApiException, KubeError, OSError):
+            try:
                 if pod := find_pod():
                     _forward(kube, pod, port, self.request)
+            except (client.ApiException, KubeError) as error:
+                if (text := " ".join(str(error).split())) not in failures:
+                    failures.add(text)
+                    progress.say(f"Port forwarding failed: {text}")
+            except OSError:
+                pass  # One end hung up, and the other sees it.
 
     with _Listener(("127.0.0.1", 0), Handler) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.1,), daemon=True).start()

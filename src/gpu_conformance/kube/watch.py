@@ -107,6 +107,10 @@ class NamespaceWatch:
         own = (e for e in self._events.items() if e["involvedObject"].get("uid") == pod.uid)
         return [Event.of(event) for event in own]
 
+    def refusals(self) -> list[Event]:
+        """The events in which a controller says that it cannot create a pod."""
+        return [Event.of(e) for e in self._events.items() if e.get("reason") == "FailedCreate"]
+
     def close(self) -> None:
         self._pods.close()
         self._events.close()

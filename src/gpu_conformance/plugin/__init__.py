@@ -1,4 +1,7 @@
-"""The pytest plugin. It adds the options, and joins a session only when there is a target."""
+"""The pytest plugin. It adds the options, and joins a session only when there is a target.
+
+PYTEST_DONT_REWRITE: the shim imports this package before it registers it.
+"""
 
 from pathlib import Path
 

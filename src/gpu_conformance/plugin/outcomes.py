@@ -16,7 +16,6 @@ from gpu_conformance.reports import terminal
 from gpu_conformance.reports.verdict import CLEANED_UP, Outcome, Result
 from gpu_conformance.requirements import SHOULD, NotProven
 
-_BLOCKING = (Outcome.FAILED, Outcome.INCONCLUSIVE)
 OUTCOME = "gpu_conformance_outcome"  # An attribute of a TestReport.
 
 
@@ -28,18 +27,15 @@ class Outcomes:
     def __init__(self, session: Session) -> None:
         self.results: list[Result] = []
         self._session = session
-        # For each requirement that did not hold, the requirement whose failure is why.
-        self._culprits: dict[tuple[Variant | None, str], str] = {}
+        # For each requirement that did not hold, how to end the tests that need it.
+        self._stops: dict[tuple[Variant | None, str], BaseException] = {}
         self._reported: dict[BaseException, str] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         needs = requirement_of(item).needs or ""
-        if culprit := self._culprits.get((variant_of(item), needs)) or self._culprits.get(
-            (None, needs)
-        ):
-            self._culprits[variant_of(item), requirement_of(item).id] = culprit
-            raise _Blocked(f"blocked by {culprit}")
+        if stop := self._stops.get((variant_of(item), needs)) or self._stops.get((None, needs)):
+            raise stop
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -55,8 +51,11 @@ class Outcomes:
         self.results.append(result)
         if result.outcome is not Outcome.BLOCKED:
             progress.say(f"{result.variant or 'hub'}: {result.requirement} {result.outcome}")
-        if result.outcome in _BLOCKING:
-            self._culprits[variant_of(item), result.requirement] = result.requirement
+        key = variant_of(item), result.requirement
+        if result.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE):
+            self._stops[key] = _Blocked(f"blocked by {result.requirement}")
+        elif error and isinstance(error, _Blocked | NotProven):
+            self._stops[key] = error
         _restate(report, item, result, error)
         return report
 
@@ -64,12 +63,10 @@ class Outcomes:
         self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None
     ) -> Result:
         requirement, variant = requirement_of(item), variant_of(item)
-        result = Result(
-            requirement.id,
-            variant.id if variant else None,
-            Outcome.FAILED,
-            on_gpu_variant=variant in self._session.servers and bool(variant and variant.is_gpu),
-        )
+        server = self._session.servers.get(variant) if variant else None
+        had_gpu = server is not None and server.variant.is_gpu and server.pod.gpu_limit > 0
+        name = variant.id if variant else None
+        result = Result(requirement.id, name, Outcome.FAILED, had_gpu=had_gpu)
         if report.passed:
             return replace(result, outcome=Outcome.PASSED)
         if error in self._reported:
@@ -95,7 +92,7 @@ class Outcomes:
                 result, message=f"{type(error).__name__}: {message}" if error else message
             )
         result = replace(result, message=message or "an assertion failed", details=rest)
-        if server := self._session.servers.get(variant) if variant else None:
+        if server:
             kept = [f"executed notebooks: {server.folder}"] if server.folder.exists() else []
             result = replace(result, findings=diagnose(server.evidence), details=[*rest, *kept])
         return replace(result, outcome=Outcome.WARNED) if requirement.level is SHOULD else result

@@ -25,7 +25,7 @@ class Session:
         """Each server that a test has had."""
         self._plan: dict[Variant, set[str]] = {}
         self._pool: ServerPool | None = None
-        stack = ExitStack()
+        stack = self._stack = ExitStack()
         config.add_cleanup(stack.close)
         stack.enter_context(signals.interruptible())
         stack.callback(self.close)
@@ -46,7 +46,7 @@ class Session:
     def pytest_collection(self) -> None:
         """Python may decide a hub's profiles, so only the running hub knows what to collect."""
         try:
-            folder.prepare(self.target.settings.report_dir)
+            self._stack.enter_context(folder.claim(self.target.settings.report_dir))
             self.target.open()
         except UsageError as error:
             raise pytest.UsageError(str(error)) from None

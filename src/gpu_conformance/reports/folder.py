@@ -1,14 +1,26 @@
 """The folder that a run writes to."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from gpu_conformance.cache import Cache, fingerprint
 from gpu_conformance.errors import UsageError
 from gpu_conformance.reports import json_report
 
 _MARK = ".gpu-conformance"
 
 
-def prepare(folder: Path) -> None:
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Have the folder to oneself, with no earlier output in it."""
+    waiting = f"Waiting for another run that writes to {folder} (--report-dir names another)"
+    with Cache.locate().lock(f"report-{fingerprint(str(folder.resolve()))}", waiting):
+        _clear(folder)
+        yield
+
+
+def _clear(folder: Path) -> None:
     """Remove an earlier run's output, so that none of it passes for this run's."""
     outputs = [*folder.glob(json_report.FILE_NAME), *folder.glob("notebooks/*/*.ipynb")]
     if outputs and not (folder / _MARK).exists():

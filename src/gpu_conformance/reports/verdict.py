@@ -43,7 +43,7 @@ class Result:
     message: str = ""
     findings: Sequence[Finding] = ()
     details: Sequence[str] = ()
-    on_gpu_variant: bool = False
+    had_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Report:
 
 def unproven(results: Sequence[Result]) -> str | None:
     """Why results that hold no failure are still no pass."""
-    if not any(r.on_gpu_variant and r.outcome is Outcome.PASSED for r in results):
-        return "no test passed on a GPU variant, so nothing about GPU access is proven"
+    if not any(r.had_gpu and r.outcome is Outcome.PASSED for r in results):
+        return "no test passed on a server with a GPU, so nothing about GPU access is proven"
     if blocked := next((r for r in results if r.outcome is Outcome.BLOCKED), None):
         return f"{blocked.requirement} did not run: {blocked.message}"
     return None

@@ -11,11 +11,11 @@ from typing import Any
 
 import httpx
 
-from gpu_conformance import progress
+from gpu_conformance import images, progress
 from gpu_conformance.errors import Cancelled, ConformanceError
 from gpu_conformance.evidence import pod_trouble
 from gpu_conformance.evidence.facts import NvidiaSmi, TensorFlow
-from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.evidence.kube import Node, Pod
 from gpu_conformance.evidence.server import Evidence, Stopped
 from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs.base import Hub
@@ -67,6 +67,16 @@ class Server:
     def pod(self) -> Pod:
         """Its pod, as it was when the server became ready."""
         return self.wait().pod
+
+    @property
+    def has_example_image(self) -> bool:
+        """Whether it runs the image that the suite builds, and not a team's."""
+        return bool(self.pod.container["image"] == images.NOTEBOOK)
+
+    @property
+    def architecture(self) -> str:
+        """Its node's: "amd64" or "arm64"."""
+        return Node(self._hub.watch.kube.get(f"/api/v1/nodes/{self.pod.node}")).architecture
 
     @property
     def differences(self) -> list[str]:
@@ -165,8 +175,7 @@ class Server:
             if pod := watch.user_pod(self.user):
                 # The kubelet does not shorten a grace period that a preStop hook is already using.
                 timeout += pod.raw["metadata"].get("deletionGracePeriodSeconds", 0)
-                path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
-                watch.kube.delete(path, gracePeriodSeconds="1")
+                watch.kube.delete_pod(pod)
             if not watch.wait(
                 lambda: watch.user_pod(self.user) is None and api.delete_user(self.user), timeout
             ):

@@ -1,7 +1,6 @@
 """Cross-compile the simulated driver for Linux, from any host."""
 
 import contextlib
-import importlib.util
 import os
 import sys
 import tempfile
@@ -78,9 +77,5 @@ class _Compiler:
 def _compiler(arch: str) -> Iterator[_Compiler]:
     if arch not in _TARGETS:
         raise UsageError(f"the GPU can be simulated on {' and '.join(_TARGETS)}, not on {arch}")
-    if importlib.util.find_spec("ziglang") is None:
-        raise UsageError(
-            "the simulated GPU needs ziglang: pip install 'jupyterhub-gpu-conformance[kind]'"
-        )
     with tempfile.TemporaryDirectory(prefix="gpu-conformance-zig-") as scratch:
         yield _Compiler(_TARGETS[arch], os.environ.get("ZIG_GLOBAL_CACHE_DIR") or scratch)

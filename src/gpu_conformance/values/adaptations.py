@@ -12,7 +12,7 @@ from gpu_conformance.values.layers import lookup
 
 _Rule = tuple[str, Any, str]
 
-# A rule whose value is false, empty or None applies only where the setting is in use.
+# A rule whose value is false, 0, [] or None applies only where the setting is in use.
 _ALWAYS: tuple[_Rule, ...] = (
     ("fullnameOverride", "", "unset, so that the objects have their usual names"),
     ("hub.existingSecret", None, "unset: it would override the other changes"),
@@ -20,11 +20,13 @@ _ALWAYS: tuple[_Rule, ...] = (
     ("hub.db.url", None, "unset"),
     ("hub.service.type", "ClusterIP", "ClusterIP"),
     ("hub.service.annotations", None, "none"),
+    ("hub.service.loadBalancerIP", None, "unset"),
     ("hub.service.ports.nodePort", None, "unset"),
     ("hub.extraContainers", [], "none: they may act on outside systems"),
     ("hub.initContainers", [], "none: they may act on outside systems"),
     ("proxy.service.type", "ClusterIP", "ClusterIP"),
     ("proxy.service.annotations", None, "none"),
+    ("proxy.service.loadBalancerIP", None, "unset"),
     ("proxy.service.externalIPs", [], "none"),
     ("proxy.service.nodePorts.http", None, "unset"),
     ("proxy.service.nodePorts.https", None, "unset"),
@@ -49,7 +51,8 @@ def adapt(
     adaptations = []
     for path, wanted, change in (*_ALWAYS, *(_without_registry(own_images) if own_images else ())):
         present = lookup(values, path)
-        if present == wanted or not (present or wanted):
+        # To the chart, a null name is not an empty one.
+        if present == wanted or not (present or wanted or wanted == ""):
             continue
         *parents, key = path.split(".")
         target = overlay

@@ -12,6 +12,7 @@ from slugify import slugify
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.values import names
 from gpu_conformance.values.layers import merge
 
 # The KubeSpawner settings that the suite reads.
@@ -20,12 +21,6 @@ TRAITS = (
     *("cpu_limit", "cpu_guarantee", "mem_limit", "mem_guarantee", "start_timeout", "http_timeout"),
 )
 MAX_VARIANTS = 10_000
-
-_SAYS_GPU = re.compile(r"gpu|nvidia|\b([tl]4|a10g?|[ahvp]100|[hb]200|l40s?|k80)\b")
-_SAYS_NO_GPU = re.compile(
-    r"\b(no|non|without|zero|0)( x)? ?(a |nvidia )?gpus?\b|\bgpus? ?(less|free|none|no|0)$"
-    r"|\bcpu only\b|^cpu$"
-)
 
 _Json = Mapping[str, Any]
 
@@ -91,24 +86,25 @@ def _variants_of(base: _Json, profile: _Json) -> Iterator[Variant]:
         layers = [_override(profile), *(_override(choices[o][key]) for o, key in options.items())]
         variants.append(Variant(slug, options, merge(base, *layers), merge(*layers)))
 
-    # Where a choice decides on the GPU, a name such as "CPU or GPU" promises nothing.
     choice_decides = len({_asks_for_gpu(variant.traits) for variant in variants}) > 1
     for variant in variants:
-        names = [] if choice_decides else [slug, profile["display_name"]]
-        for option, key in variant.options.items():
-            choice = choices[option][key]
-            if _override(choice).keys() != {"image"}:  # An image for GPUs may run without one.
-                names += [key, choice.get("display_name", "")]
-        yield replace(variant, is_gpu=_expects_gpu(variant, names))
+        chosen = [
+            str(name)
+            for option, key in variant.options.items()
+            # An image made for GPUs may be offered without one.
+            if _override(choices[option][key]).keys() != {"image"}
+            for name in (key, choices[option][key].get("display_name", ""))
+        ]
+        own = [str(profile.get(name) or "") for name in ("slug", "display_name")]
+        if choice_decides and (names.leave_it_open(own, chosen) or _sets_no_gpu(variant.overrides)):
+            own = []
+        promise = names.promise(own, chosen)
+        expected = _asks_for_gpu(variant.traits) if promise is None else promise
+        yield replace(variant, is_gpu=_asks_for_gpu(variant.overrides) or expected)
 
 
-def _expects_gpu(variant: Variant, names: Sequence[object]) -> bool:
-    if _asks_for_gpu(variant.overrides):
-        return True
-    words = [re.sub(r"[\W_]+", " ", str(name).lower()).strip() for name in names]
-    if any(_SAYS_NO_GPU.search(text) for text in words):
-        return False
-    return _asks_for_gpu(variant.traits) or any(_SAYS_GPU.search(text) for text in words)
+def _sets_no_gpu(overrides: _Json) -> bool:
+    return "0" in gpu_amounts(overrides.get("extra_resource_limits")).values()
 
 
 def _asks_for_gpu(traits: _Json) -> bool:

@@ -4,6 +4,7 @@ import importlib.util
 
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.kind import packages, registry
+from gpu_conformance.clusters.kind.nodes import recorded_source
 from gpu_conformance.clusters.kind.source import ImageSource
 from gpu_conformance.errors import UsageError
 from gpu_conformance.settings import Settings
@@ -12,12 +13,18 @@ from gpu_conformance.settings import Settings
 def choose_source(cache: Cache, settings: Settings) -> ImageSource:
     if not all(map(importlib.util.find_spec, ("uv", "ziglang"))):
         raise UsageError("--cluster kind needs the package's kind extra: pip install '.[kind]'")
+    wanted = recorded_source(cache, settings.cluster_name) or settings.image_source
+    if settings.image_source not in ("auto", wanted):
+        raise UsageError(
+            f"the kind cluster {settings.cluster_name} was made with --image-source {wanted}: "
+            "delete it, or pick another --cluster-name"
+        )
     problems = []
-    if settings.image_source != "packages":
+    if wanted != "packages":
         if not isinstance(upstream := registry.find(cache, settings.kind_image), str):
             return upstream
         problems.append(f"with a container engine and a registry ({upstream})")
-    if settings.image_source != "registry":
+    if wanted != "registry":
         if not isinstance(built := packages.find(cache, settings.cluster_name), str):
             return built
         problems.append(f"with images built from packages ({built})")

@@ -12,6 +12,14 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.settings import Settings
 from gpu_conformance.tools.programs import KIND
 
+_SOURCE = "source"
+
+
+def recorded_source(cache: Cache, name: str) -> str | None:
+    """The image source that made the cluster, whose engine alone can see it."""
+    record = cache.root / "clusters" / name / _SOURCE
+    return record.read_text() if record.exists() else None
+
 
 class KindNodes:
     def __init__(self, cache: Cache, settings: Settings, source: ImageSource) -> None:
@@ -36,6 +44,7 @@ class KindNodes:
         config = files.read_yaml(bundled.MANIFESTS / "kind" / "cluster.yaml")[0]
         image = self._source.prepare_nodes(config, self._image)
         self._mark_unfinished()
+        (self._folder / _SOURCE).write_text(self._source.name)
         (self._folder / "config.json").write_text(json.dumps(config))
         with progress.step(f"Creating the kind cluster {self.name}"):
             try:

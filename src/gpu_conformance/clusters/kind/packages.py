@@ -16,6 +16,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
 class PackageSource:
+    name = "packages"
     description = "private podman, images built from packages"
     hub_images = images.BUILT_HUB
     can_pull = False

@@ -17,6 +17,7 @@ NODE_IMAGE = (
 
 
 class RegistrySource:
+    name = "registry"
     hub_images = images.UPSTREAM_HUB
     can_pull = True
 
@@ -59,7 +60,9 @@ def find(cache: Cache, image: str | None) -> RegistrySource | str:
     """A source on an engine that runs and has the node image, or else what the machine lacks."""
     lacks = []
     for engine in filter(shutil.which, ("docker", "podman")):
-        if not _succeeds([engine, "info"], 30):
+        if engine == "docker" and "podman" in (_output([engine, "-v"], 30) or "").lower():
+            continue  # podman under another name, which kind would drive wrongly.
+        if _output([engine, "info"], 30) is None:
             lacks.append(f"{engine} is installed but `{engine} info` fails")
         elif not _has_or_pulls(engine, image or NODE_IMAGE):
             lacks.append(f"{engine} cannot pull {(image or NODE_IMAGE).partition('@')[0]}")
@@ -69,15 +72,14 @@ def find(cache: Cache, image: str | None) -> RegistrySource | str:
 
 
 def _has_or_pulls(engine: str, image: str) -> bool:
-    if _succeeds([engine, "image", "inspect", image], 30):
+    if _output([engine, "image", "inspect", image], 30) is not None:
         return True
     with progress.step(f"Pulling {image.partition('@')[0]}"):
-        return _succeeds([engine, "pull", image], 1800)
+        return _output([engine, "pull", image], 1800) is not None
 
 
-def _succeeds(command: list[str], timeout: float) -> bool:
+def _output(command: list[str], timeout: float) -> str | None:
     try:
-        process.run(command, timeout=timeout)
+        return process.run(command, timeout=timeout)
     except process.CommandFailed:
-        return False
-    return True
+        return None

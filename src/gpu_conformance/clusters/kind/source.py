@@ -9,6 +9,8 @@ from gpu_conformance.images import HubImages
 
 
 class ImageSource(Protocol):
+    name: str
+    """As the `image_source` setting has it."""
     description: str
     hub_images: HubImages
     can_pull: bool
