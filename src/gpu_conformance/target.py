@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from gpu_conformance import progress, signals
+from gpu_conformance import progress
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.kind.choice import choose_source
 from gpu_conformance.clusters.kind.cluster import open_cluster
@@ -46,8 +46,7 @@ class Target:
         self.variants = variants.select(self._hub.variants, self.settings.profile)
 
     def close(self) -> None:
-        with signals.shielded():
-            self._stack.close()
+        self._stack.close()
 
     def _open(self) -> Hub:
         settings, cache = self.settings, Cache.locate()

@@ -87,7 +87,8 @@ def test_the_user_image_is_built_from_stages_that_the_dockerfile_has(machine, tm
     assert sorted(re.findall(r"build --platform linux/arm64 --target (\S+)", calls)) == sorted(
         stages
     )
-    assert calls.endswith(f" {images.NOTEBOOK} {images.NOTEBOOK_WITHOUT_DRIVER_PATHS}\n")
+    names = f"{images.NOTEBOOK} {images.NOTEBOOK_WITHOUT_DRIVER_PATHS}"
+    assert calls.endswith(f"images.tar {names}\nrmi {names}\n")
     assert ("--multi-image-archive" in calls) is (engine == "podman")
     assert source.environment() == {"KIND_EXPERIMENTAL_PROVIDER": engine}
     assert source.prepare_nodes({}, None) == registry.NODE_IMAGE

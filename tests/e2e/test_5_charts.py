@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpu_conformance import settings
+from gpu_conformance import progress, settings
 from gpu_conformance.cache import Cache
 from gpu_conformance.errors import UsageError
 from gpu_conformance.hubs import charts, choice
@@ -51,9 +51,10 @@ def test_a_chart_is_downloaded_once(repository, tmp_path, helm_bin):
 def test_without_the_chart_the_example_falls_back_and_values_do_not(repository, tmp_path, helm_bin):
     repository.clear()
     cache, flags = Cache(tmp_path), {"helm_bin": helm_bin}
-    example = choice.example_hub(cache, settings.load(flags), may_download=True)
+    with progress.heard_by((said := []).append):
+        example = choice.example_hub(cache, settings.load(flags), may_download=True)
     assert example.description.startswith("the bundled plain example")
-    assert "404" in example.description
+    assert "404" in said[-1]
     with pytest.raises(UsageError, match=r"cannot be downloaded .* name it with --chart$"):
         choice.named_hub(cache, settings.load({**flags, "values": [str(choice.Z2JH_EXAMPLE)]}))
     assert list((tmp_path / "charts").iterdir()) == []
@@ -62,7 +63,9 @@ def test_without_the_chart_the_example_falls_back_and_values_do_not(repository, 
 @pytest.mark.usefixtures("repository")
 def test_what_helm_refuses_is_one_line(tmp_path, helm_bin):
     (values := tmp_path / "prod.yaml").write_text("singelUser: {}")
+    (wrapped := tmp_path / "wrapped.yaml").write_text("jupyterhub: {hub: {}}")
     for flags, message in [
+        ({"values": [str(wrapped)]}, r"^z2jh 4.4.0 rejects .* that wraps it$"),
         ({"values": [str(values)]}, r"^z2jh 4.4.0 rejects prod.yaml: .*'singelUser' not allowed$"),
         ({"chart": str(values)}, r"^\S+ is not a Helm chart: .*$"),
         ({"chart_version": "9.9.9"}, r"^z2jh 9.9.9 is not at .* not found.*$"),

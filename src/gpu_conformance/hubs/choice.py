@@ -1,6 +1,6 @@
 """Pick the hub config that the settings name, or a bundled example if they name none."""
 
-from gpu_conformance import bundled
+from gpu_conformance import bundled, progress
 from gpu_conformance.cache import Cache
 from gpu_conformance.hubs import charts
 from gpu_conformance.hubs.base import HubConfig
@@ -30,9 +30,8 @@ def example_hub(cache: Cache, settings: Settings, may_download: bool) -> HubConf
             return _z2jh(cache, settings)
         except charts.ChartUnavailable as error:
             reason = str(error)
-    return PlainHub(
-        PLAIN_EXAMPLE, f"the bundled plain example, for want of the z2jh chart: {reason}"
-    )
+    progress.say(f"No z2jh chart: {reason}")
+    return PlainHub(PLAIN_EXAMPLE, "the bundled plain example (no z2jh chart could be had)")
 
 
 def _z2jh(cache: Cache, settings: Settings) -> HubConfig:

@@ -15,6 +15,7 @@ from gpu_conformance.values import adaptations, layers
 
 # The hub runs extraConfig in the order of its keys, and no printable key sorts after this one.
 _LAST_KEY = "~~~gpu-conformance"
+_WRAPPER_KEYS = {"jupyterhub", "basehub", "apiVersion"}
 
 
 class Z2jhHub:
@@ -33,8 +34,10 @@ class Z2jhHub:
             overlay, _ = adaptations.adapt(self._values, None)
             self._run("template", "check", overlay, "--kube-version", KUBECTL.version)
         except process.CommandFailed as error:
-            version = about.get("version")
-            raise UsageError(f"z2jh {version} rejects {label}: {complaint(error)}") from None
+            cause = complaint(error)
+            if self._values.keys() & _WRAPPER_KEYS:
+                cause += "; give z2jh's own values, not those of a chart or object that wraps it"
+            raise UsageError(f"z2jh {about.get('version')} rejects {label}: {cause}") from None
 
     def install(self, cluster: Cluster, namespace: str, harness: str) -> list[Adaptation]:
         own_images = None if cluster.can_pull else cluster.hub_images

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_conformance import bundled, signals
+from gpu_conformance import bundled
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.plugin.outcomes import Outcomes
 from gpu_conformance.plugin.session import Session
@@ -42,23 +42,22 @@ class Reporting:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         option = session.config.option
-        with signals.shielded():
-            try:
-                self._session.close()
-            except ConformanceError as error:
-                self._fail(session, CLEANED_UP, error)
-            only_looked = option.collectonly or option.setuponly or option.setupplan
-            if exitstatus == pytest.ExitCode.USAGE_ERROR:
-                return
-            if only_looked and self._session.target.is_open and not self._results:
-                return
-            stopped = exitstatus in _BROKEN
-            if not stopped and not self._has_problem():
-                self._demand_proof(session)
-            self._report = self._make_report(session, stopped)
-            json_report.write(self._report, self._session.target.settings.report_dir)
-            if not stopped or self._report.verdict is Verdict.FAIL:
-                session.exitstatus = self._report.verdict.exit_status
+        try:
+            self._session.close()
+        except ConformanceError as error:
+            self._fail(session, CLEANED_UP, error)
+        only_looked = option.collectonly or option.setuponly or option.setupplan
+        if exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        if only_looked and self._session.target.is_open and not self._results:
+            return
+        stopped = exitstatus in _BROKEN
+        if not stopped and not self._has_problem():
+            self._demand_proof(session)
+        self._report = self._make_report(session, stopped)
+        json_report.write(self._report, self._session.target.settings.report_dir)
+        if not stopped or self._report.verdict is Verdict.FAIL:
+            session.exitstatus = self._report.verdict.exit_status
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

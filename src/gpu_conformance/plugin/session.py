@@ -37,10 +37,11 @@ class Session:
         return self.servers[variant]
 
     def close(self) -> None:
-        with signals.shielded():
-            if self._pool:
-                self._pool.abandon()
-            self.target.close()
+        """From here to the end of the session, no signal interrupts."""
+        self._stack.enter_context(signals.shielded())
+        if self._pool:
+            self._pool.abandon()
+        self.target.close()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:

@@ -45,6 +45,7 @@ class RegistrySource:
                     process.run(command, timeout=3600)
             several = ["--multi-image-archive"] if self._engine == "podman" else []
             process.run([self._engine, "save", *several, "--output", out / "images.tar", *names])
+            _output([self._engine, "rmi", *names], 120)  # The cache has them now.
 
         entry = f"notebook-{arch}-{fingerprint(images.RECIPES, toolkit)}"
         return self._cache.entry(entry, "Building the user image", build) / "images.tar"
