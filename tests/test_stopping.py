@@ -49,6 +49,20 @@ def test_an_interruption_ends_the_programs_children_too(tmp_path):
     assert not reader.is_alive()
 
 
+def test_a_signal_just_as_a_program_starts_still_ends_it(monkeypatch):
+    start, started = process._start, []
+
+    def start_then_signal(*args):
+        started.append(start(*args))
+        signal.raise_signal(signal.SIGTERM)
+        return started[0]
+
+    monkeypatch.setattr(process, "_start", start_then_signal)
+    with signals.interruptible(), pytest.raises(KeyboardInterrupt):
+        process.run(["sleep", "60"])
+    assert started[0].returncode == -signal.SIGTERM
+
+
 @pytest.mark.parametrize(
     ("command", "message", "details"),
     [

@@ -46,6 +46,10 @@ def _adapt_for_gpu_conformance(c, run):
     pin("ConfigurableHTTPProxy", "api_url", "http://proxy-api:8001", "the test hub's own")
     pin("ConfigurableHTTPProxy", "should_start", False, "the proxy has its own pod")
 
+    # Answer a spawn request at once, as z2jh does, so that the suite can watch the pod.
+    tornado = current("JupyterHub", "tornado_settings", {})
+    pin("JupyterHub", "tornado_settings", {**tornado, "slow_spawn_timeout": 0})
+
     # A section for a subclass wins over KubeSpawner's, so each spawner's is pinned.
     chosen = getattr(current("JupyterHub", "spawner_class", ""), "__name__", "KubeSpawner")
     spawners = sorted({"KubeSpawner", chosen, *(s for s in c if s.endswith("Spawner"))})

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gpu_conformance import signals
 from gpu_conformance.errors import ConformanceError
 
 _GRACE_SECONDS = 5
@@ -35,10 +36,28 @@ def run(
     and its children have ended before the interruption goes on.
     """
     name = " ".join([Path(args[0]).name, *(str(arg) for arg in args[1:3])])
+    with contextlib.ExitStack() as unless_finished:
+        with signals.deferred():  # Or one could come between the start and the means to end it.
+            process = unless_finished.enter_context(_start(args, env or {}, cwd))
+            unless_finished.callback(_end, process)
+        try:
+            out, err = process.communicate(stdin, timeout=timeout)
+        except subprocess.TimeoutExpired as expired:
+            output = (expired.stderr or b"").decode(errors="replace")
+            raise CommandFailed(f"`{name}` did not end within {timeout:g} s", output) from None
+        unless_finished.pop_all()
+    if process.returncode:
+        raise CommandFailed(f"`{name}` exited with {process.returncode}", err.strip() or out)
+    return out
+
+
+def _start(
+    args: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None
+) -> subprocess.Popen[str]:
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             args,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, **env},
             cwd=cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -49,19 +68,6 @@ def run(
         )
     except OSError as error:
         raise CommandFailed(f"cannot run {args[0]}: {error.strerror}") from None
-    with process:
-        try:
-            out, err = process.communicate(stdin, timeout=timeout)
-        except subprocess.TimeoutExpired as expired:
-            _end(process)
-            output = (expired.stderr or b"").decode(errors="replace")
-            raise CommandFailed(f"`{name}` did not end within {timeout:g} s", output) from None
-        except BaseException:
-            _end(process)
-            raise
-    if process.returncode:
-        raise CommandFailed(f"`{name}` exited with {process.returncode}", err.strip() or out)
-    return out
 
 
 def _end(process: subprocess.Popen[str]) -> None:

@@ -36,6 +36,21 @@ def shielded() -> AbstractContextManager[None]:
     return _handled_by(_keep_cleaning)
 
 
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Hold those signals back until the block has ended. They interrupt only the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    try:
+        with _handled_by(lambda number, frame: held.append(number)):
+            yield
+    finally:
+        for number in held:
+            signal.raise_signal(number)
+
+
 def _keep_cleaning(number: int, frame: FrameType | None) -> None:
     # From a thread, since the interrupted code may be in the middle of writing a line.
     message = "Still cleaning up; the run ends when nothing is left"

@@ -25,7 +25,7 @@ def repository(serve, tmp_path, monkeypatch, helm_bin):
     (chart := tmp_path / "jupyterhub").mkdir()
     about = {"apiVersion": "v2", "name": "jupyterhub", "version": "4.4.0"}
     sections = {"hub": {}, "proxy": {}, "singleuser": {}}
-    schema = {"additionalProperties": False, "properties": sections}
+    schema = {"additionalProperties": False, "properties": {**sections, "fullnameOverride": {}}}
     for name, content in {"Chart.yaml": about, "values.yaml": sections}.items():
         (chart / name).write_text(json.dumps(content))
     (chart / "values.schema.json").write_text(json.dumps(schema))

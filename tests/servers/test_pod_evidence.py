@@ -52,6 +52,20 @@ def test_a_busy_registry_gets_three_tries():
     assert after("not found", 1)
 
 
+@pytest.mark.parametrize(
+    ("message", "at_once"),
+    [
+        ("failed to sync secret cache: timed out waiting for the condition", False),
+        ("container has runAsNonRoot and image will run as root", True),
+    ],
+)
+def test_a_kubelet_that_is_only_slow_gets_three_tries(message, at_once):
+    state = {"waiting": {"reason": "CreateContainerConfigError", "message": message}}
+    waiting = pod(status=container_status(state=state))
+    assert bool(hopeless(waiting, [])) is at_once
+    assert hopeless(waiting, [Event("Warning", "Failed", f"Error: {message}", 3)])
+
+
 def test_what_became_of_a_ready_pod():
     killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
     restarted = container_status(state={"running": {}}, lastState=killed, restartCount=1)

@@ -14,9 +14,12 @@ _PASSING = ("PersistentVolumeClaim", "node.kubernetes.io/not-ready")
 _MISSING = re.compile(
     r'(configmap|secret) "[^"]+" not found|no runtime for "|hostPath type check failed'
 )
-# A registry that is busy or slow gets a few tries.
-_FLAKY = re.compile(r"\b(429|50[0234]) |toomanyrequests|timeout|unexpected EOF|connection reset")
-_PULL_TRIES = 3
+# A busy registry, kubelet or container runtime gets a few tries.
+_FLAKY = re.compile(
+    r"\b(429|50[0234]) |toomanyrequests|timeout|timed out|deadline exceeded"
+    r"|unexpected EOF|connection reset|is reserved for"
+)
+_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,11 @@ def hopeless(pod: Pod, events: Sequence[Event]) -> Trouble | None:
         if event.type == "Warning" and _MISSING.search(event.message):
             return Trouble(event.reason, event.message)
     trouble = _unschedulable(pod) or _stuck(pod)
-    if trouble and trouble.reason in IMAGE_REASONS:
-        pulls = [event for event in events if event.message.startswith("Failed to pull image")]
-        flaky = _FLAKY.search(pulls[-1].message if pulls else trouble.message)
-        if flaky and sum(event.count for event in pulls) < _PULL_TRIES:
+    if trouble and trouble.reason in _STUCK_REASONS:
+        echoes = [f"Error: {reason}" for reason in IMAGE_REASONS]
+        failures = [e for e in events if e.reason == "Failed" and e.message not in echoes]
+        flaky = _FLAKY.search(trouble.message + (failures[-1].message if failures else ""))
+        if flaky and sum(event.count for event in failures) < _TRIES:
             return None
     return trouble
 

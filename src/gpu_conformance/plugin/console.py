@@ -28,6 +28,7 @@ class Console:
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
         if reporter and session.config.get_verbosity() <= 0:
             reporter.showfspath, self._hiding_dots = False, True
+            reporter.reportchars = reporter.reportchars.replace("f", "")  # The verdict lists them.
         try:
             return (yield)
         finally:
