@@ -31,9 +31,8 @@ def _request(evidence: Evidence) -> Iterator[Finding]:
         )
     if pod is None:
         return
-    limits = pod.container.get("resources", {}).get("limits", {})
     other_devices = pod.spec.get("resourceClaims") or any(
-        "/" in name and not name.startswith("nvidia.com/") for name in limits
+        "/" in name and not name.startswith("nvidia.com/") for name in pod.limits
     )
     if variant.is_gpu and not pod.gpu_limit and not other_devices:
         yield Finding(
@@ -69,7 +68,7 @@ def _scheduling(evidence: Evidence) -> Iterator[Finding]:
         )
         return
     offered = {name for node in nodes for name in gpu_amounts(node.status.get("allocatable"))}
-    asked = gpu_amounts(pod.container.get("resources", {}).get("limits"))
+    asked = gpu_amounts(pod.limits)
     if offered and (unknown := [n for n in asked if n not in offered and asked[n] != "0"]):
         yield Finding(
             "resource-name-mismatch",

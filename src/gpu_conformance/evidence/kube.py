@@ -38,6 +38,10 @@ class _Object:
         return self.raw["metadata"].get("labels") or {}
 
     @property
+    def annotations(self) -> dict[str, str]:
+        return self.raw["metadata"].get("annotations") or {}
+
+    @property
     def spec(self) -> Json:
         return self.raw.get("spec") or {}
 
@@ -94,8 +98,7 @@ class Pod(_Object):
     @property
     def user(self) -> str | None:
         """The hub user whose server this is. The label of this name is slugged; this is not."""
-        annotations: dict[str, str] = self.raw["metadata"].get("annotations") or {}
-        return annotations.get("hub.jupyter.org/username")
+        return self.annotations.get("hub.jupyter.org/username")
 
     @property
     def container(self) -> Json:
@@ -109,16 +112,25 @@ class Pod(_Object):
         return [status for kind in kinds for status in self.status.get(kind) or []]
 
     @property
+    def limits(self) -> Json:
+        """Those of the notebook's container."""
+        return _limits(self.container)
+
+    @property
     def gpu_limit(self) -> int:
         """The GPUs that the notebook's container is limited to."""
-        return gpu_count(self.container.get("resources", {}).get("limits"))
+        return gpu_count(self.limits)
 
     @property
     def gpus_held(self) -> int:
         """The GPUs that the scheduler counts as taken by this pod."""
         if self.ended or not self.node:
             return 0
-        return sum(gpu_count(c.get("resources", {}).get("limits")) for c in self.spec["containers"])
+        return sum(gpu_count(_limits(c)) for c in self.spec["containers"])
+
+
+def _limits(container: Json) -> Json:
+    return container.get("resources", {}).get("limits") or {}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 
 from gpu_conformance import progress
 from gpu_conformance.diagnosis.causes import diagnose
-from gpu_conformance.errors import ConformanceError, Inconclusive
+from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.plugin.items import requirement_of, variant_of
 from gpu_conformance.plugin.session import Session
@@ -77,15 +77,7 @@ class Outcomes:
             return replace(result, outcome=outcome, message=str(error or ""))
         if isinstance(error, ConformanceError):
             self._reported[error] = f"blocked by {requirement.id}"
-            outcome = Outcome.INCONCLUSIVE if isinstance(error, Inconclusive) else Outcome.FAILED
-            return Result(
-                result.requirement,
-                result.variant,
-                outcome,
-                str(error),
-                error.findings,
-                error.details,
-            )
+            return Result.of_error(requirement.id, name, error)
         message, *rest = str(error or report.longrepr).splitlines() or [""]
         if not isinstance(error, AssertionError):
             return replace(

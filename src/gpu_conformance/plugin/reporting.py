@@ -81,7 +81,7 @@ class Reporting:
 
     def _fail(self, session: pytest.Session, id: str, error: ConformanceError) -> None:
         """Fail the run as a whole, in a form that pytest's summary and JUnit XML count too."""
-        result = Result(id, None, Outcome.FAILED, str(error), error.findings, error.details)
+        result = Result.of_error(id, None, error)
         self._results.append(result)
         nodeid, location = f"gpu-conformance::{id}", ("gpu-conformance", None, id)
         hook = session.config.hook

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpu_conformance.errors import Finding
+from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
 from gpu_conformance.evidence.variant import Adaptation
 
 # Requirements on the run as a whole. They appear only when they fail.
@@ -44,6 +44,11 @@ class Result:
     findings: Sequence[Finding] = ()
     details: Sequence[str] = ()
     had_gpu: bool = False
+
+    @classmethod
+    def of_error(cls, requirement: str, variant: str | None, error: ConformanceError) -> "Result":
+        outcome = Outcome.INCONCLUSIVE if isinstance(error, Inconclusive) else Outcome.FAILED
+        return cls(requirement, variant, outcome, str(error), error.findings, error.details)
 
 
 @dataclass(frozen=True)

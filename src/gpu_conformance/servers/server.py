@@ -152,7 +152,7 @@ class Server:
     def adaptations(self) -> list[Adaptation]:
         """What the suite changed in its pod. Never waits."""
         pod = self.evidence.pod
-        names = pod.raw["metadata"].get("annotations", {}).get(_EMPTIED_VOLUMES) if pod else None
+        names = pod.annotations.get(_EMPTIED_VOLUMES) if pod else None
         return [
             Adaptation(f"volume {name.replace(self.user, '{user}')}", "an empty folder")
             for name in (names.split(",") if names else [])

@@ -6,8 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
+from gpu_conformance import files
 from gpu_conformance.bundled import MANIFESTS
 from gpu_conformance.simulator.driver import DRIVER_FILES
 from gpu_conformance.simulator.spec import Hardware, hardware
@@ -45,7 +44,7 @@ def objects(driver: Path, image: str, gpus: Hardware | None = None) -> list[dict
 
 
 def _manifest(name: str) -> dict[str, Any]:
-    manifest: dict[str, Any] = YAML(typ="safe").load(MANIFESTS / "simulated-gpu" / name)
+    manifest: dict[str, Any] = files.read_yaml(MANIFESTS / "simulated-gpu" / name)[0]
     return manifest
 
 

@@ -36,7 +36,7 @@ def install(kube: Kube, driver_folder: Path) -> None:
     marks = objects[-1]["spec"]["template"]["metadata"]["annotations"]
 
     def is_current(pod: Pod) -> bool:
-        return bool(marks.items() <= pod.raw["metadata"].get("annotations", {}).items())
+        return bool(marks.items() <= pod.annotations.items())
 
     with progress.step(f"Simulating {hardware.count} x {hardware.model}"):
         kube.apply(objects)
