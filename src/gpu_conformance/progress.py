@@ -8,6 +8,7 @@ from contextlib import contextmanager
 HEARTBEAT_SECONDS = 15.0
 
 _listeners: list[Callable[[str], None]] = []
+_phases: dict[str, tuple[str, float]] = {}
 
 
 @contextmanager
@@ -23,6 +24,19 @@ def heard_by(listener: Callable[[str], None]) -> Iterator[None]:
 def say(message: str) -> None:
     for listener in tuple(_listeners):
         listener(message)
+
+
+def enter(subject: str, phase: str | None) -> None:
+    """Tell what a server is doing now, for a live view. With None it is gone."""
+    if phase is None:
+        _phases.pop(subject, None)
+    elif _phases.get(subject, ("",))[0] != phase:
+        _phases[subject] = phase, time.monotonic()
+
+
+def phases() -> dict[str, tuple[str, float]]:
+    """Each server's phase, and when it began by `time.monotonic`."""
+    return dict(_phases)
 
 
 @contextmanager

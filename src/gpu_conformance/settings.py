@@ -21,6 +21,7 @@ RUN_FILES = ("upgrade_from", "tests")
 """Only a run reads these."""
 FILE_ONLY = ("expect", "notebooks", "tests")
 EVERY_GPU_VARIANT = "*"
+MOST_USERS = 1000
 _RUNNING_KEYS = ("hub_namespace", "hub_url")
 _PICKING = ("profile", "all_variants")
 _Z2JH_KEYS = ("values", "values_key", "set", "chart", "chart_version")
@@ -113,8 +114,7 @@ Earlier = Annotated[Path | str, pydantic.PlainValidator(_earlier)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Namespace = Annotated[str, AfterValidator(_namespace)]
 Seconds = Annotated[float, Field(gt=0, le=86400), BeforeValidator(_number)]
-
-
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Word = Annotated[str, Field(pattern=r"\S")]
 Profile = Annotated[str, AfterValidator(_profile)]
@@ -194,6 +194,11 @@ class Settings(pydantic.BaseModel):
     notebook_timeout: Seconds = 600
     stop_timeout: Seconds = 60
     hold: Annotated[float, Field(ge=0, le=86400), BeforeValidator(_number)] = 0
+    users: Annotated[int, Field(gt=0, le=MOST_USERS), BeforeValidator(_number)] | None = None
+    ramp: Annotated[float, Field(ge=0, le=86400), BeforeValidator(_number)] = 30
+    gpu_price: Price | None = None
+    class_notebook: AnyPath | None = None
+    scale_down: Seconds | None = None
     strict_should: bool = False
     upgrade_from: Annotated[tuple[Earlier, ...], BeforeValidator(_as_list)] = ()
     expect: dict[Profile, Expectation] = {}

@@ -49,6 +49,11 @@ _FLAGS = {
     "notebook_timeout": ("SECONDS", "the time that a notebook may take (600)"),
     "stop_timeout": ("SECONDS", "the time that a stopped server has to free its GPUs (60)"),
     "hold": ("SECONDS", "look at each GPU again once its server has run this long (0)"),
+    "users": ("N", "rehearse a class: this many users hold a GPU server at once"),
+    "ramp": ("SECONDS", "the time over which the class arrives (30)"),
+    "gpu_price": ("PRICE", "of one GPU for an hour, for the class's cost"),
+    "class_notebook": ("FILE", "a notebook that each user of the class runs too"),
+    "scale_down": ("SECONDS", "wait this long for a pool that was at zero to return there"),
     "upgrade_from": ("FILE|CHART|X.Y.Z", "install these values or this chart first; repeatable"),
     "image_source": ("auto|registry|packages", "where kind's images come from (auto)"),
 }

@@ -126,6 +126,8 @@ class Reporting:
             run_id=target.lease.run,
             gpu_minutes=self._session.gpu_minutes,
             pool_gpu_minutes=target.pool_gpu_minutes(),
+            starts=self._session.starts,
+            rehearsal=self._session.rehearsal,
             throughputs=[
                 Throughput(each.variant.id, facts.name, facts.tflops)
                 for each in every

@@ -8,6 +8,8 @@ import pytest
 
 from gpu_conformance import bundled, signals
 from gpu_conformance.errors import UsageError
+from gpu_conformance.evidence.rehearsal import Rehearsal
+from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.plugin.guard import Guard
@@ -37,6 +39,7 @@ class Session:
         self.needs = Needs(())
         self.plan: dict[Variant, set[str]] = {}
         """The variants that may start ahead of their tests, and their probes."""
+        self.rehearsal: Rehearsal | None = None
         self._pool: ServerPool | None = None
         stack = self._stack = ExitStack()
         config.add_cleanup(stack.close)
@@ -58,6 +61,10 @@ class Session:
     def every_server(self) -> list[Server]:
         """Also those of the journeys and of an upgrade."""
         return [*self.target.earlier_servers, *(self._pool.servers if self._pool else ())]
+
+    @property
+    def starts(self) -> list[Start]:
+        return [start for server in self.every_server if (start := server.start)]
 
     def _open_pool(self) -> ServerPool:
         if self._pool is None:

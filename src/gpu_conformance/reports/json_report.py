@@ -4,6 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+from gpu_conformance.reports import timing
 from gpu_conformance.reports.verdict import Report
 
 FILE_NAME = "report.json"
@@ -34,6 +35,8 @@ def write(report: Report, folder: Path) -> None:
             for result in report.results
         ],
         "throughputs": [dataclasses.asdict(each) for each in report.throughputs],
+        "starts": [timing.start_json(start) for start in report.starts],
+        "rehearsal": report.rehearsal and timing.rehearsal_json(report.rehearsal),
         "not_proven": report.not_proven,
         "adaptations": [dataclasses.asdict(adaptation) for adaptation in report.adaptations],
     }

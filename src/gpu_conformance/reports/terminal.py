@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.reports import timing
 from gpu_conformance.reports.verdict import Outcome, Report, Result
 from gpu_conformance.requirements import SUITES
 
@@ -33,6 +34,7 @@ def headline(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
+    rehearsal = report.rehearsal
     sections = {
         report.target: list(_table(report)),
         "Problems": list(_problems([r for r in report.results if r.outcome in _BAD])),
@@ -40,6 +42,9 @@ def summary(report: Report) -> str:
             f"{each.variant}: {each.framework} {each.tflops:.3g} TFLOPS"
             for each in report.throughputs
         ],
+        "Cold starts": list(timing.cold_starts(report.starts)),
+        "Warm starts": list(timing.warm_starts(report.starts)),
+        "Class rehearsal": list(timing.rehearsal_lines(rehearsal)) if rehearsal else [],
         "Not proven": list(_not_proven(report)),
         "Adapted for the test": [str(adaptation) for adaptation in report.adaptations],
     }

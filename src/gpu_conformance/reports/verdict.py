@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
+from gpu_conformance.evidence.rehearsal import Rehearsal
+from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Adaptation
 
 # Requirements on the run as a whole. They appear only when they fail.
@@ -83,6 +85,9 @@ class Report:
     pool_gpu_minutes: float | None = None
     """That the run's own node pool had, held or not."""
     throughputs: Sequence[Throughput] = ()
+    starts: Sequence[Start] = ()
+    """Of every server that the run asked for."""
+    rehearsal: Rehearsal | None = None
 
     @property
     def verdict(self) -> Verdict:

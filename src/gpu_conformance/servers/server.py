@@ -23,6 +23,7 @@ from gpu_conformance.evidence.facts import Cuda, NvidiaSmi, Terminal
 from gpu_conformance.evidence.frameworks import TITLES, Framework, Name, TensorFlow
 from gpu_conformance.evidence.kube import Node, Pod, gpu_amounts, renamed_gpus
 from gpu_conformance.evidence.server import Evidence, Stopped
+from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.kube import claims
@@ -79,7 +80,7 @@ class Server:
         self._hub, self._settings = hub, settings
         self._cancel = threading.Event()
         self._tenancy = Tenancy(hub, user, variant)
-        self._attempt = Spawn(hub, self._tenancy, variant, self._cancel, may_queue)
+        self._attempt = Spawn(hub, self._tenancy, variant, self._cancel, may_queue, role)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix=user)
         self._ready_at = math.inf
         self._claims: Sequence[Claim] | None = ()
@@ -108,6 +109,11 @@ class Server:
     def has_started(self) -> bool:
         """Whether it has been ready. Never waits."""
         return self._spawn.done() and not self._spawn.exception()
+
+    @property
+    def start(self) -> Start | None:
+        """When its spawn reached each phase so far. None until the hub is asked. Never waits."""
+        return self._attempt.start
 
     @property
     def current_pod(self) -> Pod | None:

@@ -16,6 +16,8 @@ from gpu_conformance.evidence import pod_trouble
 from gpu_conformance.evidence.kube import Event, Json, Pod
 from gpu_conformance.evidence.pod_trouble import Trouble
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.starts import Start
+from gpu_conformance.evidence.timeline import Timeline
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.api import HubError
 from gpu_conformance.hubs.base import Hub
@@ -60,8 +62,11 @@ class Spawn:
         variant: Variant,
         cancel: threading.Event,
         may_queue: bool = False,
+        role: str = "",
     ) -> None:
-        self._may_queue = may_queue
+        self._may_queue, self._role = may_queue, role
+        self._timeline: Timeline | None = None
+        self._began = 0.0
         self.may_count = True
         """Whether the hub has counted it as failed, or still could."""
         self._hub, self._tenancy, self._variant, self._cancel = hub, tenancy, variant, cancel
@@ -72,6 +77,12 @@ class Spawn:
         self._stream_ended = threading.Event()
         self._asked_at = 0.0
         self._had_company = False
+
+    @property
+    def start(self) -> Start | None:
+        if not self._timeline:
+            return None
+        return self._timeline.start(time.monotonic() - self._began, has_gpus=self._variant.is_gpu)
 
     def run(self) -> Started:
         """Raises SpawnFailed as soon as it cannot work."""
