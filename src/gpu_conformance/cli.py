@@ -115,6 +115,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--pools", metavar="FILE|PRESET", help="the cluster's node pools")
         command.add_argument("--json", action="store_true", help="print JSON")
     plan.add_argument("--all-variants", action="store_const", const=True, help="select them all")
+    plan.add_argument("--users", metavar="N", help="work out the nodes that a class needs")
+    plan.add_argument("--gpu-price", metavar="PRICE", help="of one GPU for an hour, for its cost")
     _add_cluster_commands(
         commands.add_parser("snapshot", help="write a cluster's pools.yaml", allow_abbrev=False),
         commands.add_parser("clean", help="remove what killed runs left", allow_abbrev=False),
@@ -146,6 +148,7 @@ def _add_cluster_commands(
     snapshot.add_argument("--output", metavar="FILE", default="pools.yaml", help=text)
     text = "a name that runs give their test users; may be repeated"
     clean.add_argument("--test-user", action="append", metavar="NAME", help=text)
+    clean.add_argument("--users", metavar="N", help="the size of a class whose users may be left")
     clean.add_argument(
         "--run", metavar="ID", help="remove only this run's things, even if it lives"
     )
