@@ -1,8 +1,9 @@
 """The results of a run, and the verdict that follows from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
 from gpu_conformance.evidence.rehearsal import Rehearsal
@@ -13,6 +14,20 @@ from gpu_conformance.evidence.variant import Adaptation
 TESTED_A_GPU = "RUN-1"
 CLEANED_UP = "RUN-2"
 RAN_TO_ITS_END = "RUN-3"
+KEPT_ITS_VARIANTS = "RUN-4"
+REACHED_A_CONCLUSION = "RUN-5"
+STARTS_AS_FAST = "RUN-6"
+COMPUTES_AS_FAST = "RUN-7"
+RUN_REQUIREMENTS = {
+    TESTED_A_GPU: ("MUST", "The run proves that a server has a GPU."),
+    CLEANED_UP: ("MUST", "The run removes all that it made."),
+    RAN_TO_ITS_END: ("MUST", "The run reaches its end."),
+    KEPT_ITS_VARIANTS: ("MUST", "The hub still offers each GPU variant of the baseline."),
+    REACHED_A_CONCLUSION: ("MUST", "No result stays inconclusive, run after run."),
+    STARTS_AS_FAST: ("SHOULD", "A server starts about as fast as in the baseline."),
+    COMPUTES_AS_FAST: ("SHOULD", "A GPU computes about as fast as in the baseline."),
+}
+"""The level and the statement of each."""
 
 
 class Outcome(StrEnum):
@@ -20,6 +35,8 @@ class Outcome(StrEnum):
     FAILED = "failed"
     WARNED = "warned"
     """A SHOULD did not hold."""
+    WAIVED = "waived"
+    """It would have failed, and a waiver accepts that."""
     BLOCKED = "blocked"
     """Not run, because of an earlier result."""
     NOT_PROVEN = "not-proven"
@@ -39,6 +56,25 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class Waiver:
+    """One of the settings' waivers, as it stood on the day of the run."""
+
+    reason: str
+    expires: str
+    """The last day on which it holds, as YYYY-MM-DD."""
+    requirement: str | None = None
+    cause: str | None = None
+    profile: str | None = None
+    expired: bool = False
+
+    def __str__(self) -> str:
+        what = " with ".join(filter(None, [self.requirement, self.cause]))
+        where = f" on {self.profile}" if self.profile else ""
+        when = "expired after" if self.expired else "until"
+        return f"{what}{where}, {when} {self.expires}: {self.reason}"
+
+
+@dataclass(frozen=True)
 class Result:
     requirement: str
     variant: str | None
@@ -48,7 +84,16 @@ class Result:
     details: Sequence[str] = ()
     had_gpu: bool = False
     case: str | None = None
-    """Which of the team's notebooks it is about."""
+    """Which of the team's notebooks it is about or, from RUN-5 on, what was compared."""
+    level: str = "MUST"
+    statement: str = ""
+    """The requirement, in one sentence."""
+    seconds: float = 0.0
+    """That the test took, with its wait for a server."""
+    waiver: Waiver | None = None
+    """Of a waived result, or the expired one of a failure. The details tell of it too."""
+    inconclusive_runs: int = 0
+    """In a row, with this one. 0 for any other outcome."""
 
     @property
     def label(self) -> str:
@@ -70,6 +115,79 @@ class Throughput:
 
 
 @dataclass(frozen=True)
+class FrameworkRun:
+    name: str
+    version: str | None = None
+    device: str | None = None
+    """Where its first training ran. On a simulated GPU that is the CPU."""
+    losses: Sequence[float] = ()
+    """That training's curve. A loss may be NaN or infinite."""
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What one server ran on. What no test read is None or empty."""
+
+    variant: str
+    role: str = ""
+    """Empty for the variant's own server."""
+    gpus: Sequence[str] = ()
+    """Each device's model."""
+    memory_mib: Sequence[int | None] = ()
+    """Each device's, in the same order."""
+    driver: str | None = None
+    cuda: str | None = None
+    image: str | None = None
+    image_digest: str | None = None
+    node: str | None = None
+    frameworks: Sequence[FrameworkRun] = ()
+    notebooks: Sequence[str] = ()
+    """Its executed notebooks, relative to the report folder."""
+
+
+class ChangeKind(StrEnum):
+    NEW_FAILURE = "new-failure"
+    VARIANT_GONE = "variant-gone"
+    SLOWER_START = "slower-start"
+    LOWER_THROUGHPUT = "lower-throughput"
+    GPU = "gpu"
+    DRIVER = "driver"
+    CUDA = "cuda"
+    IMAGE = "image"
+    FRAMEWORK = "framework"
+    MENDED = "mended"
+    VARIANT_NEW = "variant-new"
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: ChangeKind
+    variant: str | None
+    subject: str
+    """Such as "DRV-2", "driver" or "cold start"."""
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.variant or 'hub'}: {self.subject} was {self.before}, is {self.after}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With the baseline. A change that warns or fails is among the results too."""
+
+    baseline: str
+    """Its path."""
+    run_id: str = ""
+    changes: Sequence[Change] = ()
+    """The gravest first."""
+    notes: Sequence[str] = ()
+    """What could not be compared, and why."""
+    carried: Mapping[str, Any] = field(default_factory=dict)
+    """What earlier runs saw and this one did not, as JSON for the next. Not for people."""
+
+
+@dataclass(frozen=True)
 class Report:
     target: str
     results: Sequence[Result]
@@ -88,6 +206,25 @@ class Report:
     starts: Sequence[Start] = ()
     """Of every server that the run asked for."""
     rehearsal: Rehearsal | None = None
+    version: str = ""
+    """The suite's."""
+    began: float = 0.0
+    """In seconds since the epoch."""
+    seconds: float = 0.0
+    platforms: Sequence[Platform] = ()
+    """Of every server that became ready."""
+    offered: Mapping[str, bool] | None = None
+    """Each variant of the hub, tested or not, and whether it is a GPU's. None if unknown."""
+    comparison: Comparison | None = None
+    """None without --baseline."""
+    waivers: Sequence[Waiver] = ()
+    """All that the settings hold."""
+
+    @property
+    def unused_waivers(self) -> list[Waiver]:
+        """Those that matched no failure."""
+        used = {result.waiver for result in self.results}
+        return [waiver for waiver in self.waivers if waiver not in used]
 
     @property
     def verdict(self) -> Verdict:
