@@ -1,0 +1,104 @@
+"""The secrets that were learned, and where a text has one, in any form, whole or cut."""
+
+import base64
+import html
+import json
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus
+
+from gpu_conformance.redaction import names
+
+Span = tuple[int, int]
+
+# A text is sampled, so the time does not grow with the number of secrets. The samples meet every
+# shared run of _RUN characters.
+_SAMPLE, _STRIDE = 8, 4
+_RUN = _SAMPLE + _STRIDE - 1
+_ELLIPSES = ("...", "…")
+_URL_SAFE = str.maketrans("+/", "-_")
+
+
+class Known:
+    """Any thread may add and search."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._secrets: set[str] = set()
+        self._short: tuple[str, ...] = ()
+        self._places: dict[str, list[tuple[str, int]]] = {}
+
+    def add(self, secret: str) -> None:
+        with self._lock:
+            if secret in self._secrets:
+                return
+            self._secrets.add(secret)
+            for form in _forms(secret):
+                if len(form) < _RUN:
+                    self._short += (form,)
+                    continue
+                seen: Counter[str] = Counter()
+                for at in range(len(form) - _SAMPLE + 1):
+                    seen[sample := form[at : at + _SAMPLE]] += 1
+                    if seen[sample] <= _STRIDE:
+                        self._places.setdefault(sample, []).append((form, at))
+
+    def spans(self, text: str) -> Iterator[Span]:
+        for form in self._short:
+            yield from _occurrences(form, text)
+        places, covered = self._places, 0
+        starts = range(0, len(text) - _SAMPLE + 1, _STRIDE) if places else ()
+        for at in [at for at in starts if text[at : at + _SAMPLE] in places]:
+            if at + _SAMPLE <= covered:
+                continue
+            for form, offset in tuple(places[text[at : at + _SAMPLE]]):
+                if span := _shared(text, at, form, offset):
+                    covered = max(covered, span[1])
+                    yield span
+
+
+def _forms(secret: str) -> set[str]:
+    raw = secret.encode(errors="backslashreplace")
+    escaped = {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
+    escaped |= {repr(secret)[1:-1], repr(secret + '"')[1:-2], repr(raw)[2:-1]}
+    forms = {secret, html.escape(secret), quote(raw), quote(raw, ""), quote_plus(raw), *escaped}
+    forms |= {json.dumps(each)[1:-1] for each in escaped}
+    encoded = {base64.b64encode(raw).decode()}
+    for shift in range(3):
+        # Only the characters that the bytes around the secret have no part in.
+        whole = base64.b64encode(bytes(shift) + raw).decode()
+        encoded.add(whole[(0, 2, 3)[shift] : (shift + len(raw)) * 4 // 3])
+    return forms | encoded | {each.translate(_URL_SAFE) for each in encoded}
+
+
+def _occurrences(form: str, text: str) -> Iterator[Span]:
+    at = text.find(form)
+    while at >= 0:
+        yield at, at + len(form)
+        at = text.find(form, at + 1)
+
+
+def _shared(text: str, at: int, form: str, offset: int) -> Span | None:
+    """The run that the two share around a sample, if it gives the secret away."""
+    shift = at - offset
+    if shift >= 0 and text.startswith(form, shift):
+        return shift, shift + len(form)
+    start, end = at, at + _SAMPLE
+    while start > max(shift, 0) and text[start - 1] == form[start - 1 - shift]:
+        start -= 1
+    last = min(len(text), shift + len(form))
+    while end < last and text[end] == form[end - shift]:
+        end += 1
+    part = text[start:end]
+    if len(part) < _RUN or len(set(part)) < 4 or names.is_ordinary(part):
+        return None
+    if not names.is_plain(part):
+        return start, end
+    # Words of a passphrase may be those of a namespace too, so they count only where it was cut.
+    in_a_word = form[end - shift - 1 : end - shift + 1].isalnum()
+    is_head = start == shift and (
+        text.startswith(_ELLIPSES, end) or (in_a_word and not text[end : end + 1].isalnum())
+    )
+    is_tail = end == shift + len(form) and (start == 0 or text.endswith(_ELLIPSES, 0, start))
+    return (start, end) if is_head or is_tail else None

@@ -1,0 +1,85 @@
+"""Where a text has a secret that its surroundings give away."""
+
+import re
+from collections.abc import Iterator
+
+from gpu_conformance.redaction import names
+from gpu_conformance.redaction.known import Span
+
+# No match takes in a closing quote or half of an escape, so JSON stays JSON.
+_QUOTE = r"""\\{0,3}["']"""
+_BREAK = r"(?:\s|\\{1,2}[nr])"
+_FORMS = [
+    re.compile(pattern)
+    for pattern in (
+        r"""://[^\s/:@"'\\]{0,200}:([^\s/"\\]{1,500})@""",
+        rf"PRIVATE KEY-----{_BREAK}*+((?:(?:Proc-Type|DEK-Info): [\w,-]+{_BREAK}*+)*+"
+        rf"(?:[A-Za-z0-9+/=]{{16,}}+{_BREAK}*+)*+(?:[A-Za-z0-9+/=]++(?={_BREAK}*+-----END))?)",
+        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)",
+        r"(ya29\.[\w.-]{20,})",
+        r"(gh[opsu]_[A-Za-z0-9]{30,})",
+        r"(hf_[A-Za-z0-9]{30,})",
+        r"Bearer ((?=[a-zA-Z._~+/-]{0,200}\d)[\w.~+/-]{16,}=*)",
+    )
+]
+_HEADER = re.compile(
+    rf"authorization(?:{_QUOTE})?[:=,] *b?(?:{_QUOTE})?(?:bearer|token|basic) +([\w.~+/=-]{{6,}})"
+)
+_ENDING = re.compile(r"secret|token|pass(?:word|wd|phrase)?|credentials?|key(?:-data)?|pwd|pat")
+_NAME = re.compile(r"[\w.-]*$")
+_VALUE = re.compile(
+    rf"""(?P<closed>{_QUOTE}\]?)?
+    (?P<sign>,?{_BREAK}{{1,80}}(?:{_QUOTE})?value(?:{_QUOTE})?:[ ]*|[ ]*=[ ]*|:[ \t]*|[ ])
+    (?:b?(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){{1,4096}}+)
+      |(?P<bare>[^\s"'\\=(\[{{<|>&][^\s"'\\]{{0,4096}}))""",
+    re.VERBOSE,
+)
+_NO_VALUE = re.compile(r"true|false|none|null|nil|\d{1,5}|\(hidden.*|\[token.*", re.IGNORECASE)
+_CODE = re.compile(r"[a-z_][\w.]*[(\[].*|[a-z_.]+[,)]+:?")
+_LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
+
+
+def spans(text: str) -> Iterator[Span]:
+    for pattern in _FORMS:
+        for match in pattern.finditer(text):
+            if match[1] and names.holds("password", match[1]):
+                yield match.span(1)
+    # Much quicker than IGNORECASE, and unlike str.lower it keeps every position.
+    lower = text.encode("ascii", "replace").translate(_LOWER).decode()
+    for match in _HEADER.finditer(lower):
+        yield match.span(1)
+    for ending in _ENDING.finditer(lower):
+        if (match := _VALUE.match(text, ending.end())) and (span := _assigned(text, match)):
+            yield span
+
+
+def _assigned(text: str, match: re.Match[str]) -> Span | None:
+    """The value, if what stands before it is a secret's name."""
+    before = text[max(0, match.start() - 80) : match.start()]
+    name = found[0] if (found := _NAME.search(before)) else ""
+    lead, sign, value = before.removesuffix(name), match["sign"], match["quoted"] or match["bare"]
+    if match["bare"]:
+        if _CODE.fullmatch(value) and not name.isupper():
+            return None
+        value = value.partition("&")[0] if lead.endswith(("?", "&")) else value
+        value = value.rstrip(",;)]}")
+    if _NO_VALUE.fullmatch(value) or not names.holds(name, value):
+        return None
+    if sign == " ":
+        is_sure = name.startswith("--") and not match["closed"] and not names.is_plain(value)
+    elif match["quoted"]:
+        # In `"the token:", "next"` the quote ends a string.
+        is_sure = not value.startswith((",", " ", "]", "}", ")"))
+    elif sign == "=" or "value" in sign:
+        is_sure = True
+    elif "=" in sign:
+        is_sure = not names.is_plain(value)
+    else:
+        # Prose has `no token: give one`, where YAML has a line to itself.
+        alone = (
+            not lead.rpartition("\n")[2].strip(" -")
+            and text[match.end() : match.end() + 1] in "\r\n"
+        )
+        is_sure = sign != ":" and (alone or (len(value) >= 8 and not names.is_plain(value)))
+    start = match.start("quoted" if match["quoted"] else "bare")
+    return (start, start + len(value)) if is_sure else None
