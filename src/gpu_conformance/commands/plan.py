@@ -1,15 +1,17 @@
 """`gpu-conformance plan`: what a run would spawn, and why."""
 
 import json
+from pathlib import Path
 from typing import Any
 
-from gpu_conformance.commands import printable
+from gpu_conformance import scope
+from gpu_conformance.commands import plan_class, printable
 from gpu_conformance.commands.plan_text import Plan, lines
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.pools import reading as pools
 from gpu_conformance.pools.placement import Demand
-from gpu_conformance.settings import Settings
+from gpu_conformance.settings import Settings, load
 from gpu_conformance.values import reading, selection, spawner, variants
 from gpu_conformance.values.document import KeyPath, Values, dotted
 
@@ -27,8 +29,10 @@ def run(settings: Settings, as_json: bool) -> int:
 
 def make(settings: Settings) -> Plan:
     selection.check(settings)
+    _check_class(settings)
     values = reading.load(settings.values, settings.values_key, settings.set)
-    hosts = list(pools.load(settings.pools).hosts()) if settings.pools else None
+    cluster = pools.load(settings.pools) if settings.pools else None
+    hosts = list(cluster.hosts()) if cluster else None
     config = spawner.read(values)
     dynamic = bool(config.dynamic)
     for path in config.malformed:
@@ -52,7 +56,30 @@ def make(settings: Settings) -> Plan:
     every = list(dict.fromkeys([*offered, *chosen]))
     notes = [_misshapen(values, path, "a map") for path in config.malformed]
     notes += map(str, values.notes)
-    return Plan(values.label, offered, every, chosen, config.dynamic, notes, hosts)
+    for_class = None
+    if settings.users and cluster:
+        seatings = plan_class.seat(chosen, cluster, settings.users)
+        for_class = plan_class.ClassPlan(settings.users, settings.gpu_price, seatings, dynamic)
+    elif settings.users:
+        notes.insert(0, f"add --pools to work out the nodes for users = {settings.users}")
+    return Plan(values.label, offered, every, chosen, config.dynamic, notes, hosts, for_class)
+
+
+def _check_class(settings: Settings) -> None:
+    """The settings file serves runs too, so only a flag is a mistake."""
+    if settings.users and not settings.pools and _is_from_flag(settings, "users"):
+        raise UsageError(
+            "--users needs the sizes of the nodes: add --pools FILE or PRESET. "
+            "`gpu-conformance snapshot` writes the file"
+        )
+    has_price = settings.gpu_price is not None
+    if has_price and not settings.users and _is_from_flag(settings, "gpu_price"):
+        raise UsageError("--gpu-price gives the cost of a class: add --users N")
+
+
+def _is_from_flag(settings: Settings, name: str) -> bool:
+    written = load({}, scope.settings_file(Path.cwd()), Settings.model_fields.keys() - {name})
+    return bool(getattr(written, name) != getattr(settings, name))
 
 
 def to_json(plan: Plan) -> dict[str, Any]:
@@ -71,6 +98,7 @@ def to_json(plan: Plan) -> dict[str, Any]:
         "dynamic": bool(plan.dynamic),
         "dynamic_reasons": plan.dynamic,
         "notes": plan.notes,
+        "class": plan_class.to_json(plan.for_class) if plan.for_class else None,
     }
 
 

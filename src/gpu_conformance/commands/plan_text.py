@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpu_conformance.commands import counted, printable
+from gpu_conformance.commands import counted, plan_class, printable
 from gpu_conformance.diagnosis.placement import explain
 from gpu_conformance.evidence.kube import renamed_gpus
 from gpu_conformance.evidence.variant import Variant
@@ -28,6 +28,7 @@ class Plan:
     dynamic: Sequence[str]
     notes: Sequence[str]
     hosts: Sequence[Host] | None
+    for_class: plan_class.ClassPlan | None = None
 
     @property
     def profiles(self) -> list[Variant]:
@@ -43,7 +44,7 @@ class Plan:
 
 def lines(plan: Plan) -> Iterator[str]:
     yield _headline(plan)
-    for part in (_dynamic, _table, _left_out, _caveats):
+    for part in (_dynamic, _table, _left_out, _class, _caveats):
         if text := list(part(plan)):
             yield from ("", *text)
 
@@ -134,6 +135,11 @@ def _left_out(plan: Plan) -> Iterator[str]:
     for slug, options in {v.profile: v.unanswered for v in left if v.unanswered}.items():
         example = ",".join([slug, *(f"{option}{UNLISTED}=VALUE" for option in options)])
         yield f"Left out, since a user must type a value: --profile {shlex.quote(example)}"
+
+
+def _class(plan: Plan) -> Iterator[str]:
+    if plan.for_class:
+        yield from plan_class.lines(plan.for_class)
 
 
 def _caveats(plan: Plan) -> Iterator[str]:
