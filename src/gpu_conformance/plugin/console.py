@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Generator
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -11,6 +13,9 @@ from gpu_conformance import progress
 from gpu_conformance.plugin.outcomes import OUTCOME
 from gpu_conformance.reports.terminal import printable
 from gpu_conformance.reports.verdict import Outcome
+
+if TYPE_CHECKING:
+    from gpu_conformance.plugin.live import LiveView
 
 
 class Console:
@@ -21,6 +26,9 @@ class Console:
         stack = contextlib.ExitStack()
         config.add_cleanup(stack.close)
         stack.callback(os.close, self._descriptor)
+        self._view = _open_view(config, self._descriptor)
+        if self._view:
+            stack.callback(self._view.close)
         stack.enter_context(progress.heard_by(self._show))
 
     @pytest.hookimpl(wrapper=True)
@@ -43,8 +51,40 @@ class Console:
         category = outcome.replace("-", " ")
         return category, "", "" if self._hiding_dots else category.upper()
 
+    def pytest_enter_pdb(self) -> None:
+        if self._view:
+            self._view.is_paused = True
+            self._view.refresh()
+
+    def pytest_leave_pdb(self) -> None:
+        if self._view:
+            self._view.is_paused = False
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        """The view lasts through the clean-up, and ends before the summary."""
+        try:
+            yield
+        finally:
+            if self._view:
+                self._view.close()
+
     def _show(self, message: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         line = f"[{minutes}:{seconds:02}] {printable(message)}\n"
+        if self._view:
+            if not self._view.covers(message):
+                self._view.write(line)
+            return
         with contextlib.suppress(OSError):  # A terminal that has gone must not stop the clean-up.
             os.write(self._descriptor, line.encode(errors="replace"))
+
+
+def _open_view(config: pytest.Config, descriptor: int) -> "LiveView | None":
+    is_watched = os.isatty(descriptor) and sys.stdout.isatty() and not os.environ.get("CI")
+    if not is_watched or os.environ.get("TERM", "") in ("", "dumb", "unknown"):
+        return None
+    from gpu_conformance.plugin.live import LiveView  # Only now, since rich is slow to import.
+
+    colour = config.getoption("color", "auto") != "no" and not os.environ.get("NO_COLOR")
+    return LiveView(descriptor, colour=colour)
