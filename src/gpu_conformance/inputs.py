@@ -1,9 +1,10 @@
 """Read the files and texts that the settings name, before anything is installed or started."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpu_conformance import files, modes
+from gpu_conformance import files, modes, redaction
 from gpu_conformance.clusters import gke
 from gpu_conformance.clusters.gke.name import unnamed
 from gpu_conformance.errors import UsageError
@@ -25,11 +26,12 @@ class Inputs:
 
 
 def read(settings: Settings) -> Inputs:
+    redaction.learn_from([dict(os.environ), [each.parameters for each in settings.notebooks]])
     for path in filter(None, (settings.hub_config, settings.kubeconfig)):
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise UsageError(f"{path} is a pipe or a device; it is read twice, so give a file")
     if settings.hub_config:
-        files.read_python(settings.hub_config)
+        redaction.learn_from(files.read_python(settings.hub_config))
     selection.check(settings)
     if settings.notebooks:
         from gpu_conformance.probes import run  # papermill is slow to import.
@@ -44,6 +46,7 @@ def read(settings: Settings) -> Inputs:
     values = None
     if settings.values or settings.set:
         values = reading.load(settings.values, settings.values_key, settings.set)
+        redaction.learn_from(values)
     given = Inputs(settings, values, pools_file.load(settings.pools) if settings.pools else None)
     return replace(given, earlier=_earlier(given)) if settings.upgrade_from else given
 
@@ -66,6 +69,7 @@ def _earlier(given: Inputs) -> Inputs:
         # A key for one file of the hub under test has no use here.
         keys = [key for key in settings.values_key if "=" not in key]
         values = reading.load(layers, keys, ())
+        redaction.learn_from(values)
     return Inputs(settings.model_copy(update=changes), values, given.pools)
 
 

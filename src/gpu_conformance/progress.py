@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gpu_conformance import redaction
+
 HEARTBEAT_SECONDS = 15.0
 
 _listeners: list[Callable[[str], None]] = []
@@ -23,7 +25,7 @@ def heard_by(listener: Callable[[str], None]) -> Iterator[None]:
 
 def say(message: str) -> None:
     for listener in tuple(_listeners):
-        listener(message)
+        listener(redaction.text(message))
 
 
 def enter(subject: str, phase: str | None) -> None:
@@ -36,7 +38,7 @@ def enter(subject: str, phase: str | None) -> None:
 
 def phases() -> dict[str, tuple[str, float]]:
     """Each server's phase, and when it began by `time.monotonic`."""
-    return dict(_phases)
+    return redaction.data(dict(_phases))
 
 
 @contextmanager

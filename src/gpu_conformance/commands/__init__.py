@@ -1,14 +1,16 @@
 """The commands other than `run`. Of them, `plan` and `lint` need no cluster, Helm or network."""
 
+from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError
 
 
 def printable(text: str) -> str:
-    r"""One line that cannot steer a terminal, from text that a config's author wrote.
+    r"""One line that holds no secret and cannot steer a terminal, from a config author's text.
 
     >>> print(printable("red\x1b[31m"))
     red\x1b[31m
     """
+    text = redaction.text(text)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -20,7 +22,7 @@ def counted(number: int, noun: str) -> str:
 
 def explained(error: ConformanceError, subject: str = "") -> list[str]:
     """The lines that tell of an error: what went wrong, what backs it, and each fix."""
-    lines = [printable(f"ERROR: {subject}{error}"), *error.details]
+    lines = [printable(f"ERROR: {subject}{error}"), *redaction.data(error.details)]
     for finding in error.findings:
         evidence = "" if finding.evidence in str(error) else f" {finding.evidence}"
         lines += [printable(f"  [{finding.id}]{evidence}"), printable(f"  Fix: {finding.fix}")]

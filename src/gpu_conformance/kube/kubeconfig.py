@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
-from gpu_conformance import files
+from gpu_conformance import files, redaction
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.kube.access import Access
@@ -42,6 +42,7 @@ def resolve(access: Access) -> tuple[Json, Json]:
     """The context's cluster and its user, if the suite can act there as Helm would."""
     known, subject = _of(access), f"the kubeconfig's context {access.context}"
     cluster, user = (_part(known, access.context, kind) for kind in ("cluster", "user"))
+    redaction.learn_from([cluster, user])
     if "server" not in cluster:
         raise UsageError(f"{subject} names no server in {access.kubeconfig}")
     url = split_url(str(cluster["server"]))

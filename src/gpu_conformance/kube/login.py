@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from kubernetes import client, config
 
+from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError, Finding, UsageError
 from gpu_conformance.kube import kubeconfig, proxy, tls
 from gpu_conformance.kube.access import Access
@@ -27,7 +28,7 @@ class NoCredentials(ConformanceError):
     ends_run = True
 
     def __init__(self, context: str, cause: object, step: str = "Log in again") -> None:
-        evidence = " ".join(str(cause).split())[:300]
+        evidence = " ".join(redaction.text(str(cause)).split())[:300]
         fix = f"{step}, until `kubectl --context {context} version` works."
         super().__init__(
             f"the kubeconfig's context {context} gives no credentials: {evidence}",
@@ -114,6 +115,7 @@ class Login:
 
     def _publish(self, header: str) -> None:
         scheme, _, token = header.partition(" ")
+        redaction.learn(token)
         # An HTTP library quotes a header that it refuses.
         if header and not re.fullmatch("[ -~]+", token := token.strip()):
             cause = "its token is not one line of printable ASCII"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpu_conformance import redaction
 from gpu_conformance.errors import UsageError
 from gpu_conformance.net import route
 
@@ -55,10 +56,15 @@ class Endpoint:
 
 
 def check_token(token: str) -> None:
+    """Refuse what cannot be sent, and keep the rest out of every output."""
     if not re.fullmatch(r"[!-~]+", token):
         raise UsageError("the token is empty, or holds whitespace or non-ASCII characters")
+    redaction.learn(token)
 
 
 def redact(text: str, token: str) -> str:
-    """Hide the token, unless it is so short that ordinary text would match it."""
+    """Take the suite's own token out of an answer as it arrives, so that no test gets it.
+
+    One so short that ordinary text would match it stays. Outputs go through `redaction`.
+    """
     return text.replace(token, "[token]") if len(token) >= 8 else text

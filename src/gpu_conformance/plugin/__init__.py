@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from gpu_conformance import bundled, files, inputs, modes, scope
+from gpu_conformance import bundled, files, inputs, modes, redaction, scope
 from gpu_conformance.errors import ConformanceError
-from gpu_conformance.plugin import options
+from gpu_conformance.plugin import options, redacting
+from gpu_conformance.redaction import streams
 from gpu_conformance.requirements import SUITES
 from gpu_conformance.settings import Settings
 
@@ -31,14 +32,16 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         settings = options.read(config)
         if not modes.of(settings):
             return None
+        streams.guard_tracebacks()
         config.stash[_INPUTS] = _read(config, settings)
         if not settings.dry_run:
             return None
         from gpu_conformance import target
 
-        print(target.Target(config.stash[_INPUTS]).dry_run(), end="")
+        print(redaction.text(target.Target(config.stash[_INPUTS]).dry_run()), end="")
     except ConformanceError as error:
-        raise pytest.UsageError("\n".join([str(error), *_findings(error)])) from None
+        message = "\n".join([str(error), *_findings(error)])
+        raise pytest.UsageError(redaction.text(message)) from None
     print("A dry run: nothing was created, and nothing was tested.", file=sys.stderr)
     return 0
 
@@ -73,6 +76,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Imported here, so that --help and mistakes do not wait for Kubernetes and papermill.
     from gpu_conformance.plugin import console, fixtures, outcomes, reporting, session
 
+    config.pluginmanager.register(redacting.Redacting(config))
     config.pluginmanager.register(console.Console(config))
     run = session.Session(config, config.stash[_INPUTS])
     recorder = outcomes.Outcomes(run)

@@ -62,11 +62,23 @@ class Channel:
 
     def execute(self, code: str, vigil: Vigil) -> Iterator[Message]:
         """Yield all that `code` causes, up to both its reply and its idle status, in any order."""
+        return self._execute(code, {}, vigil)
+
+    def evaluate(self, expression: str, vigil: Vigil) -> str:
+        """How the kernel shows its value, or "". No front end sees it."""
+        shown = ""
+        for message in self._execute("", {"it": expression}, vigil):
+            match message.content:
+                case {"user_expressions": {"it": {"data": {"text/plain": str(text)}}}}:
+                    shown = text
+        return shown
+
+    def _execute(self, code: str, expressions: dict[str, str], vigil: Vigil) -> Iterator[Message]:
         content = {
             "code": code,
-            "silent": False,
-            "store_history": True,
-            "user_expressions": {},
+            "silent": bool(expressions),
+            "store_history": not expressions,
+            "user_expressions": expressions,
             "allow_stdin": False,
             "stop_on_error": True,
         }

@@ -13,8 +13,10 @@ from typing import Any, TextIO
 from papermill.engines import Engine
 from papermill.log import logger
 
+from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.net.endpoint import Endpoint
+from gpu_conformance.probes import environment, saving
 from gpu_conformance.probes.channel import Channel, Message, open_channel
 from gpu_conformance.probes.errors import CellFailed, OutputDropped
 from gpu_conformance.probes.outputs import Recorder, rate_limit_notice, without_ansi
@@ -52,6 +54,33 @@ class JupyterHubEngine(Engine):  # type: ignore[misc]
             return "python"
 
     @classmethod
+    def execute_notebook(cls, nb: Any, kernel_name: str, **options: Any) -> Any:
+        """papermill writes what this returns."""
+        return saving.without_secrets(cls.execute_as_printed(nb, kernel_name, **options))
+
+    @classmethod
+    def execute_as_printed(
+        cls,
+        nb: Any,
+        kernel_name: str,
+        *,
+        output_path: str | None = None,
+        progress_bar: bool = True,
+        log_output: bool = False,
+        autosave_cell_every: float = 30,
+        **options: Any,
+    ) -> Any:
+        """The notebook with any secrets that it printed. Its file never has them."""
+        redaction.learn_from(nb.metadata.papermill.get("parameters"))
+        manager = saving.Manager(nb, output_path, log_output, progress_bar, autosave_cell_every)
+        manager.notebook_start()
+        try:
+            cls.execute_managed_notebook(manager, kernel_name, log_output=log_output, **options)
+        finally:
+            manager.notebook_complete()
+        return manager.nb
+
+    @classmethod
     def execute_managed_notebook(
         cls,
         nb_man: Any,
@@ -83,7 +112,7 @@ class JupyterHubEngine(Engine):  # type: ignore[misc]
             recorder.record(cell, message)
             nb_man.autosave_cell()
             if message.type == "stream":
-                text = message.content["text"]
+                text = redaction.text(message.content["text"])
                 if log_output:
                     logger.info(text.rstrip("\n"))
                 if file := stdout_file if message.content["name"] == "stdout" else stderr_file:
@@ -95,6 +124,8 @@ class JupyterHubEngine(Engine):  # type: ignore[misc]
                 kernel = stack.enter_context(fresh_kernel(kernel_name, starting))
                 channel = stack.enter_context(open_channel(kernel.id, starting))
                 language_info = channel.greet(starting).get("language_info")
+                if isinstance(language_info, dict) and language_info.get("name") == "python":
+                    environment.learn(channel, starting)
             notebook.metadata["kernelspec"] = {
                 "name": kernel.name,
                 "display_name": kernel.display_name,
@@ -165,7 +196,7 @@ def _located(where: str, nb_man: Any, cell: Any = None) -> Iterator[None]:
         if cell is not None:
             nb_man.cell_exception(cell)
         if isinstance(error, ConformanceError):
-            cause = " ".join(without_ansi(str(error)).split())
+            cause = " ".join(without_ansi(redaction.text(str(error))).split())
             if len(cause) > _MAX_CAUSE_LENGTH:
                 cause = cause[:_MAX_CAUSE_LENGTH] + "..."
             error.args = (f"{where}: {cause}",)

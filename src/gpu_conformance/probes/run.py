@@ -27,7 +27,7 @@ class NotebookRun:
     """A notebook that ran to its end."""
 
     path: Path
-    """The executed notebook."""
+    """The executed notebook, with its secrets hidden."""
     text: str = field(repr=False)
     """What its cells printed."""
     facts: Mapping[str, Any]
@@ -61,7 +61,7 @@ def run_notebook(
         node = _parameterize(node, notebook, parameters, kernel)
     node = remove_error_markers(prepare_notebook_metadata(node, str(notebook), str(output)))
     _make_writable(output, notebook)
-    node = JupyterHubEngine.execute_notebook(
+    node = JupyterHubEngine.execute_as_printed(
         node,
         kernel,
         input_path=str(notebook),

@@ -40,21 +40,26 @@ def learn_from(data: object) -> None:
 
 
 def forget() -> None:
+    """Start afresh, as between tests."""
     global _known
     _known = Known()
     _learn_environment.cache_clear()
 
 
 def text(value: str) -> str:
-    if "\x1b" not in value:
-        return pieces([value])[0]
-    parts = _COLOUR.split(value)
-    parts[::2] = pieces(parts[::2])
-    return "".join(parts)
+    return pieces([value])[0]
 
 
 def pieces(parts: Sequence[str]) -> list[str]:
     """Hide the secrets of a text that comes in parts, also those that span several."""
+    split = [_COLOUR.split(part) for part in parts]
+    shown = iter(_pieces([piece for each in split for piece in each[::2]]))
+    for each in split:
+        each[::2] = [next(shown) for _ in each[::2]]
+    return ["".join(each) for each in split]
+
+
+def _pieces(parts: Sequence[str]) -> list[str]:
     whole = "".join(parts)
     spans, shown, at = _spans(whole)[::-1], [], 0
     for part in parts:
@@ -101,7 +106,10 @@ def _data(value: Any) -> Any:
     if isinstance(value, Mapping):
         return _mapping(value)
     if isinstance(value, list | tuple | set | frozenset):
-        items = map(_data, value)
+        if all(type(item) is str for item in value):  # Such as the lines of a log.
+            items = pieces([part for line in value for part in (line, "\n")])[::2]
+        else:
+            items = [_data(item) for item in value]
         return getattr(type(value), "_make", type(value))(items)
     if isinstance(value, BaseException):
         error = type(value).__new__(type(value))

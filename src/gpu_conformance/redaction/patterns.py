@@ -48,9 +48,12 @@ def spans(text: str) -> Iterator[Span]:
     lower = text.encode("ascii", "replace").translate(_LOWER).decode()
     for match in _HEADER.finditer(lower):
         yield match.span(1)
-    for ending in _ENDING.finditer(lower):
-        if (match := _VALUE.match(text, ending.end())) and (span := _assigned(text, match)):
+    at = 0
+    while ending := _ENDING.search(lower, at):
+        at = ending.end()
+        if (match := _VALUE.match(text, at)) and (span := _assigned(text, match)):
             yield span
+            at = span[1]
 
 
 def _assigned(text: str, match: re.Match[str]) -> Span | None:

@@ -2,15 +2,16 @@
 
 import re
 
-_WORDS = r"secret|token|passw(or)?d|passphrase|credentials?|(api|access|private|crypt)[-_]?key"
+from gpu_conformance.redaction.names import NAME, WORDS
 
-MENTION = re.compile(rf"{_WORDS}|authorization", re.IGNORECASE)
+__all__ = ["IN_FILE", "IN_URL", "MENTION", "NAME", "named"]
+
+MENTION = re.compile(rf"{WORDS}|authorization", re.IGNORECASE)
 IN_URL = re.compile(r"(?<=://)[^/\s]+(?=@)")
 IN_FILE = re.compile(
     r"PRIVATE KEY-----|aws_secret_access_key|client[-_]?(key-data|secret)|refresh_token",
     re.IGNORECASE,
 )
-NAME = re.compile(rf"({_WORDS}|[-_.](key|pass|pwd|pat))$", re.IGNORECASE)
 
 
 def named(name: str) -> bool:

@@ -13,6 +13,7 @@ import google.auth
 from google.auth import credentials, exceptions
 from google.auth.transport import requests
 
+from gpu_conformance import redaction
 from gpu_conformance.clusters.gke.failures import LOG_IN, GkeError, unreachable
 
 # Without the second, Kubernetes knows a service account by a number, which no RoleBinding names.
@@ -83,6 +84,7 @@ class Tokens(credentials.Credentials):
             message = "the application default credentials give no token"
             message += f": {code[0]}" if code else ""
             raise GkeError("credentials-invalid", message, LOG_IN, 401) from None
+        redaction.learn_from(vars(self._source))  # The token, and what it was had for.
         now, expiry = time.time(), self._source.expiry
         self._expires_at = expiry.replace(tzinfo=UTC).timestamp() if expiry else math.inf
         self._renew_at = self._expires_at - min(_MARGIN_SECONDS, (self._expires_at - now) / 2)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError, Finding, UsageError
 from gpu_conformance.evidence import pod_trouble
 from gpu_conformance.evidence.kube import Pod
@@ -120,6 +121,7 @@ def _read(kube: Kube, namespace: str, hub: Pod, pods: Sequence[Pod]) -> Release:
     for name in names:
         try:
             data = kube.get(f"/api/v1/namespaces/{namespace}/secrets/{name}").get("data") or {}
+            redaction.learn_from({"kind": "Secret", "data": data})
             if TOKEN_KEY in data:
                 token = base64.b64decode(data[TOKEN_KEY]).decode(errors="replace")
             if _VALUES_KEY in data:
@@ -134,6 +136,7 @@ def _read(kube: Kube, namespace: str, hub: Pod, pods: Sequence[Pod]) -> Release:
         except ConformanceError as error:
             unread.append(str(error))
     values = _values(list(documents.values())) if names and names[0] in documents else None
+    redaction.learn_from([hub.spec, values])
     return Release(namespace, hub, pods, values, token, unread)
 
 

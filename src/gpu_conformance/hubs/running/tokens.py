@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from gpu_conformance import files
+from gpu_conformance import files, redaction
 from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.hubs.running.release import SERVICE, TOKEN_KEY, Release
 from gpu_conformance.settings import Settings
@@ -18,6 +18,9 @@ _FILE = "--hub-token-file"
 class Token:
     secret: str
     source: str
+
+    def __post_init__(self) -> None:
+        redaction.learn(self.secret)
 
 
 def given(settings: Settings) -> Token | None:
