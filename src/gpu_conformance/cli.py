@@ -19,6 +19,11 @@ _VALUES_FLAGS = {
     "values_key": ("[FILE=]KEY", "where z2jh's values are nested, in all files or in one"),
     "set": ("KEY=VALUE", "as Helm's --set; may be repeated"),
 }
+# No --set: it often holds a secret, and the file is committed.
+_INIT_FLAGS = {
+    "values": ("FILE", "z2jh values; repeat it for layers, in order"),
+    "values_key": _VALUES_FLAGS["values_key"],
+}
 _CHOICE_FLAGS = {
     "profile": ("SLUG[,OPTION=CHOICE...]", "select only these variants; may be repeated"),
     "spawn_options": ("NAME=JSON", "a variant for a custom form; may be repeated"),
@@ -42,6 +47,14 @@ _CLEAN_FLAGS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib import metadata
+
+        print(parser.prog, metadata.version("jupyterhub-gpu-conformance"))
+        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -94,7 +107,10 @@ def _dispatch(args: Sequence[str]) -> int:
 
         return probe.run(flags["name"], flags.get("parameter", ()))
 
-    chosen = _with_values(command, flags, [*flags.pop("files"), *rest])
+    flags = _with_layers(flags, [*flags.pop("files"), *rest])
+    if command == "init":
+        return _init(flags)
+    chosen = _with_values(command, flags)
     if command == "plan":
         from gpu_conformance.commands.plan import run
     else:
@@ -104,16 +120,22 @@ def _dispatch(args: Sequence[str]) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="gpu-conformance", description="Test GPU access on JupyterHub.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True)
+    text = f"write a starting {scope.SETTINGS_FILE} from z2jh values"
+    init = commands.add_parser("init", help=text, allow_abbrev=False)
     commands.add_parser("run", help="run the requirements from any folder; takes pytest's options")
     plan = commands.add_parser("plan", help="show what a run would spawn", allow_abbrev=False)
     lint = commands.add_parser("lint", help="find mistakes in z2jh values", allow_abbrev=False)
-    for command, repeated in ((plan, _VALUES_FLAGS | _CHOICE_FLAGS), (lint, _VALUES_FLAGS)):
+    takes = {init: _INIT_FLAGS, plan: _VALUES_FLAGS | _CHOICE_FLAGS, lint: _VALUES_FLAGS}
+    for command, repeated in takes.items():
         command.add_argument("files", nargs="*", metavar="FILE", help="the same as --values")
         for name, (metavar, text) in repeated.items():
             command.add_argument(settings.flag(name), action="append", metavar=metavar, help=text)
         command.add_argument("--pools", metavar="FILE|PRESET", help="the cluster's node pools")
+    for command in (plan, lint):
         command.add_argument("--json", action="store_true", help="print JSON")
+    init.add_argument("--dry-run", action="store_const", const=True, help="only print it")
     plan.add_argument("--all-variants", action="store_const", const=True, help="select them all")
     plan.add_argument("--users", metavar="N", help="work out the nodes that a class needs")
     plan.add_argument("--gpu-price", metavar="PRICE", help="of one GPU for an hour, for its cost")
@@ -174,11 +196,22 @@ def _snapshot(flags: dict[str, Any]) -> int:
     return snapshot.run(_load({**flags, "dry_run": False}), None if output == "-" else Path(output))
 
 
-def _with_values(command: str, flags: dict[str, Any], files: list[str]) -> settings.Settings:
+def _init(flags: dict[str, Any]) -> int:
+    from gpu_conformance.commands import init
+
+    if "values" not in flags:
+        raise UsageError("init needs z2jh values: give --values FILE")
+    return init.run(settings.load(flags))
+
+
+def _with_layers(flags: dict[str, Any], files: list[str]) -> dict[str, Any]:
     if files and "values" in flags:
         raise UsageError("the order of layers matters: give each with --values, or none")
-    given = {**flags, "values": files} if files else flags
-    chosen = _load(given, ())
+    return {**flags, "values": files} if files else flags
+
+
+def _with_values(command: str, flags: dict[str, Any]) -> settings.Settings:
+    chosen = _load(flags, ())
     if not chosen.values:
         raise UsageError(
             f"{command} needs z2jh values: give --values FILE, or values in {scope.SETTINGS_FILE}"
