@@ -5,8 +5,9 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -19,9 +20,10 @@ GKE_CLUSTER_VARIABLE = "GPU_CONFORMANCE_GKE_CLUSTER"
 INPUT_FILES = ("values", "chart", "helm_bin", "hub_config", "pools")
 RUN_FILES = ("upgrade_from", "tests")
 """Only a run reads these."""
-FILE_ONLY = ("expect", "notebooks", "tests")
+FILE_ONLY = ("expect", "notebooks", "tests", "waivers")
 EVERY_GPU_VARIANT = "*"
 MOST_USERS = 1000
+NEVER_WAIVED = ("RUN-1", "RUN-2", "RUN-3")
 _RUNNING_KEYS = ("hub_namespace", "hub_url")
 _PICKING = ("profile", "all_variants")
 _Z2JH_KEYS = ("values", "values_key", "set", "chart", "chart_version")
@@ -103,6 +105,21 @@ def _number(value: object) -> object:
     return value
 
 
+def _day(value: object) -> date:
+    """Only TOML's own dates and their spelling, since 01/02/2027 is two different days."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
+        return date.fromisoformat(str(value))
+    raise ValueError("give a day, as YYYY-MM-DD")
+
+
+def _waivable(value: str) -> str:
+    if value in NEVER_WAIVED:
+        raise ValueError(
+            "no waiver covers a run that proved nothing, left something or ended early"
+        )
+    return value
+
+
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -117,6 +134,8 @@ Seconds = Annotated[float, Field(gt=0, le=86400), BeforeValidator(_number)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Word = Annotated[str, Field(pattern=r"\S")]
+Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
+Percent = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
 Profile = Annotated[str, AfterValidator(_profile)]
 Framework = Literal["tensorflow", "pytorch", "jax"]
 
@@ -153,7 +172,36 @@ class Notebook(pydantic.BaseModel):
     """Whether it cannot work on a simulated GPU or in a stand-in image."""
 
 
-_TABLES: dict[str, type[pydantic.BaseModel]] = {"expect": Expectation, "notebooks": Notebook}
+class Waiver(pydantic.BaseModel):
+    """A failure that the team accepts for now."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    requirement: Annotated[Text, AfterValidator(_waivable)] | None = None
+    cause: Text | None = None
+    profile: Profile | None = None
+    reason: Text
+    expires: Annotated[date, BeforeValidator(_day)]
+    """The last day on which it holds, in UTC."""
+
+    @pydantic.model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.requirement or self.cause):
+            raise ValueError("name a requirement or a cause")
+        return self
+
+
+def _tables(value: object) -> object:
+    if not isinstance(value, list | tuple):
+        raise ValueError("write each one under a line [[waivers]]")
+    return value
+
+
+_TABLES: dict[str, type[pydantic.BaseModel]] = {
+    "expect": Expectation,
+    "notebooks": Notebook,
+    "waivers": Waiver,
+}
 
 
 class Settings(pydantic.BaseModel):
@@ -200,6 +248,11 @@ class Settings(pydantic.BaseModel):
     class_notebook: AnyPath | None = None
     scale_down: Seconds | None = None
     strict_should: bool = False
+    baseline: AnyPath | None = None
+    start_tolerance: Percent = 50
+    throughput_tolerance: Annotated[Percent, Field(le=100)] = 20
+    inconclusive_limit: Annotated[int, Field(gt=0), BeforeValidator(_number)] = 3
+    waivers: Annotated[tuple[Waiver, ...], BeforeValidator(_tables)] = ()
     upgrade_from: Annotated[tuple[Earlier, ...], BeforeValidator(_as_list)] = ()
     expect: dict[Profile, Expectation] = {}
     notebooks: tuple[Notebook, ...] = ()
@@ -215,7 +268,8 @@ class Settings(pydantic.BaseModel):
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    # pytest-xdist has a --ramp, and pytest does not start with two.
+    return "--class-ramp" if name == "ramp" else "--" + name.replace("_", "-")
 
 
 def load(
@@ -291,6 +345,7 @@ def _validate(given: Mapping[str, Any], file: Path | None) -> dict[str, Any]:
             raise UsageError(f"{file}: unknown setting {name}{hint}") from None
         place = f"{file}: {name} =" if file else flag(name)
         cause = error["msg"].removeprefix("Value error, ")
-        shown = repr(error["input"]) if table else error["input"]
+        is_text = table and isinstance(error["input"], str | dict)
+        shown = repr(error["input"]) if is_text else error["input"]
         raise UsageError(f"{place} {shown}: {cause[0].lower()}{cause[1:]}") from None
     return {name: getattr(settings, name) for name in given}

@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import jsonschema
 import nbformat
 import pytest
 
-from gpu_conformance import cache, target
+from gpu_conformance import bundled, cache, target
 from gpu_conformance.errors import ConformanceError
+from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.hubs.health import HubLost
 from gpu_conformance.plugin import console, fixtures, outcomes, reporting, session  # noqa: F401
 from gpu_conformance.servers import pool
@@ -17,6 +19,8 @@ from gpu_conformance.values.variants import expand
 from tests.builders import node
 from tests.servers.scripted import Scripted
 from tests.standard import made_up
+
+SCHEMA = bundled.MANIFESTS / "schemas/report.schema.json"
 
 
 class World:
@@ -65,6 +69,7 @@ class World:
         server.wait, server.remove, server.abandon = wait, remove, list
         server.stop = lambda: self.log.append(f"stop {variant.id}") or server.stopped
         server.folder, server.expected = settings.report_dir, expectations.of(variant, settings)
+        server.start = Start(variant.id, role, seconds=5, marks={Phase.SERVER_READY: 5})
         self.servers[variant.id] = server
         self.spoil(server)
         return server
@@ -82,6 +87,11 @@ class World:
             assert junit_is_red is (result.ret != 0) or result.ret == 2
         return result.ret
 
+    def waive(self, *tables):
+        rows = ", ".join(f'{{reason = "known", {table}}}' for table in tables)
+        text = f'cluster = "kind"\nwaivers = [{rows}]'
+        (self.pytester.path / "gpu-conformance.toml").write_text(text)
+
     def having(self, outcome):
         results = self.report["results"]
         return [(r["requirement"], r["variant"]) for r in results if r["outcome"] == outcome]
@@ -96,9 +106,16 @@ def test_real_gpus_prove_computation_and_are_not_called_simulated(world):
     assert world.run() == 0
     assert {("CMP-1", "gpu-b"), ("FWK-2", "gpu-b")} <= set(world.having("passed"))
     assert {"variant": "gpu-a", "framework": "jax", "tflops": 40} in world.report["throughputs"]
-    assert "passed SPN-1..3 DRV-1..8 CMP-1 CPT-1..3 FWK-1..11 ISO-3 ISO-5 LIF-1\n" in world.text
+    counts = {"SPN": 3, "DRV": 8, "CMP": 1, "CPT": 3, "FWK": 11, "LIF": 1}
+    ids = {f"{suite}-{n + 1}" for suite, count in counts.items() for n in range(count)}
+    assert {id for id, of in world.having("passed") if of == "gpu-a"} == {*ids, "ISO-3", "ISO-5"}
     assert world.report_path.read_text().startswith('{ "simulated": false,\n')
     assert world.report["schema_version"] == 1
+    jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text())).validate(world.report)
+    ran_on = world.report["platforms"][1]
+    assert (ran_on["variant"], ran_on["gpus"], ran_on["node"]) == ("gpu-a", ["NVIDIA H200"], "n")
+    assert all(each["version"] and each["losses"] for each in ran_on["frameworks"])
+    assert all(each["statement"] for each in world.report["results"])
     assert world.report["gpu_minutes"] == 3
     assert "3.0 GPU-minutes" in world.text
     assert world.log == [
@@ -280,3 +297,51 @@ def test_journeys_come_after_the_servers_and_the_nodes_last(world):
     assert names[-len(journeys) - 6 : -5] == ["test_stopping_frees_the_gpus[gpu-b]", *journeys]
     assert set(collected("-m", "cluster")) < {*names[:4], *names[-5:]}
     assert collected("-m", "upgrade") == []
+
+
+def test_a_waiver_leaves_what_it_blocks_unproven_and_needs_another_gpu_that_works(world):
+    world.spawn_error = ConformanceError("no luck")
+    live = 'requirement = "SPN-1", expires = 2999-01-01'
+    world.waive(live, 'cause = "absent", expires = 2999-01-01')
+    assert world.run("-k", "spawns or initialises") == 0
+    assert world.having("waived") == [("SPN-1", "gpu-a")]
+    assert ("DRV-5", "gpu-a") in world.having("not-proven")
+    assert [each["matched"] for each in world.report["waivers"]] == [True, False]
+    assert (
+        "waived: SPN-1, until 2999-01-01: known" in (world.pytester.path / "junit.xml").read_text()
+    )
+
+    def spoil(server):
+        server.nvidia_smi = made_up.changed(server.nvidia_smi, cu_init=802)
+
+    world.spoil = spoil
+    world.waive(live, 'requirement = "DRV-5", expires = 2999-01-01')
+    assert world.run("-k", "spawns or initialises") == 1
+    assert world.having("failed") == [("RUN-1", None)]
+
+
+def test_an_expired_waiver_brings_the_failure_back_and_says_so(world):
+    world.spawn_error = ConformanceError("no luck")
+    world.waive('requirement = "SPN-1", expires = 2001-01-01')
+    assert world.run("-k", "spawns") == 1
+    assert "waiver: SPN-1, expired after 2001-01-01: known" in world.text
+
+
+def test_the_report_folder_is_the_baseline_also_past_a_run_that_wrote_no_report(world):
+    gate = "--baseline=gpu-conformance-report", "-k", "spawns"
+    assert world.run(*gate, "--profile=gpu-a") == 0
+    assert world.run(*gate, "--profile=absent") == 4
+    del world.counts["gpu-b"]
+    assert world.run(*gate) == 1
+    assert world.having("failed") == [("RUN-4", "gpu-b")]
+    world.report_path.write_text("{")
+    refused = world.pytester.runpytest_inprocess(*gate)
+    assert (refused.ret, world.report_path.read_text()) == (4, "{")
+    assert "broken JSON" in refused.stderr.str()
+
+
+@pytest.mark.parametrize("flag", ["--class-ramp=5", "--gpu-price=1", "--class-notebook=a.ipynb"])
+def test_a_flag_for_a_class_needs_one(world, flag):
+    refused = world.pytester.runpytest_inprocess(flag)
+    assert refused.ret == 4
+    assert refused.stderr.str().strip() == f"ERROR: {flag.partition('=')[0]} needs --users"

@@ -45,7 +45,11 @@ _FLAGS = {
     "group": ("NAME", "put the test users in this hub group too; may be repeated"),
     "keep_setting": ("NAME", "do not adapt this setting; may be repeated"),
     "max_gpus": ("N", "hold at most this many GPUs at once (all that are free)"),
-    "report_dir": ("DIR", "for report.json and executed notebooks (gpu-conformance-report)"),
+    "report_dir": ("DIR", "for the reports and executed notebooks (gpu-conformance-report)"),
+    "baseline": ("FILE|DIR", "an earlier report.json, to say what changed since"),
+    "start_tolerance": ("PERCENT", "warn of a start this much slower than the baseline's (50)"),
+    "throughput_tolerance": ("PERCENT", "warn of throughput this far below the baseline's (20)"),
+    "inconclusive_limit": ("N", "fail a result that is inconclusive in N runs in a row (3)"),
     "notebook_timeout": ("SECONDS", "the time that a notebook may take (600)"),
     "stop_timeout": ("SECONDS", "the time that a stopped server has to free its GPUs (60)"),
     "hold": ("SECONDS", "look at each GPU again once its server has run this long (0)"),
@@ -64,6 +68,10 @@ _SWITCHES = {
     "strict_should": "fail where a SHOULD does not hold, instead of warning",
     "dry_run": "print the adaptations and the rendered objects, and create nothing",
 }
+_NEEDS = {
+    **dict.fromkeys(("ramp", "gpu_price", "class_notebook"), "users"),
+    **dict.fromkeys(("start_tolerance", "throughput_tolerance"), "baseline"),
+}
 _KIND_FLAGS = ("cluster_name", "kubeconfig", "kind_image", "kind_bin", "kind_kubectl_bin")
 _KIND_DEFAULT_NAME = "pytest-kind"
 _TAKE_VALUES = {flag(name) for name in (*_FLAGS, *_KIND_FLAGS)}
@@ -79,7 +87,8 @@ def add(parser: pytest.Parser) -> None:
 
 
 def read(config: pytest.Config) -> Settings:
-    flags: dict[str, Any] = {name: config.getoption(name, None) for name in (*_FLAGS, *_KIND_FLAGS)}
+    flags: dict[str, Any] = {name: config.getoption(flag(name)) for name in _FLAGS}
+    flags |= {name: config.getoption(name, None) for name in _KIND_FLAGS}
     flags |= {name: config.getoption(name, None) or None for name in (*_SWITCHES, "keep_cluster")}
     # pytest-kind's default name may belong to another project's cluster.
     typed = (str(arg).rpartition("=")[2] for arg in config.invocation_params.args)
@@ -89,6 +98,9 @@ def read(config: pytest.Config) -> Settings:
     chosen = settings.load(given, scope.settings_file(config.invocation_params.dir))
     if not modes.of(chosen) and (idle := [name for name in given if name in {*_FLAGS, *_SWITCHES}]):
         raise UsageError(f"{flag(idle[0])} needs a target: add --cluster kind")
+    for name in given:
+        if name in _NEEDS and not getattr(chosen, _NEEDS[name]):
+            raise UsageError(f"{flag(name)} needs {flag(_NEEDS[name])}")
     return modes.narrow(chosen, given)
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Generator
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -14,14 +15,24 @@ from gpu_conformance.plugin.explaining import Explainer
 from gpu_conformance.plugin.items import case_of, requirement_of, takes, variant_of
 from gpu_conformance.plugin.session import Session
 from gpu_conformance.reports import terminal
-from gpu_conformance.reports.verdict import CLEANED_UP, Outcome, Result
+from gpu_conformance.reports.gating import waivers
+from gpu_conformance.reports.verdict import CLEANED_UP, Outcome, Result, Waiver, of_the_run
 from gpu_conformance.requirements import SHOULD, NotProven, Unmet
 
 OUTCOME = "gpu_conformance_outcome"  # An attribute of a TestReport.
+_SECONDS = pytest.StashKey[float]()
 
 
 class _Blocked(pytest.skip.Exception):  # type: ignore[misc,name-defined]
     """A requirement that this one needs did not hold."""
+
+
+class _Excused(NotProven):
+    """A requirement that this one needs did not hold, and a waiver accepts that."""
+
+    def __init__(self, waived: Result) -> None:
+        super().__init__(f"blocked by {waived.requirement}, whose failure is waived")
+        self.waiver: Waiver | None = waived.waiver
 
 
 class Outcomes:
@@ -31,13 +42,15 @@ class Outcomes:
         # For each requirement that did not hold, how to end the tests that need it.
         self._stops: dict[tuple[Variant | None, str], BaseException] = {}
         self._reported: dict[BaseException, str] = {}
+        self._excused: dict[tuple[Variant | None, BaseException | None], _Excused] = {}
+        self.waivers = waivers.as_of(datetime.now(UTC).date(), session.target.settings.waivers)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         variant, needs = variant_of(item), self._session.needs.all(requirement_of(item).id)
         stops = (self._stops.get((of, need)) for need in needs for of in (variant, None))
         # A failure behind it matters more than a skip.
-        if found := sorted(filter(None, stops), key=lambda stop: not isinstance(stop, _Blocked)):
+        if found := sorted(filter(None, stops), key=_rank):
             raise found[0]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -45,18 +58,31 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        seconds = item.stash[_SECONDS] = item.stash.get(_SECONDS, 0.0) + call.duration
         if report.passed and call.when != "call":
             return report
         error = call.excinfo.value if call.excinfo else None
+        variant, level = variant_of(item), str(requirement_of(item).level)
+        error = self._excused.get((variant, error), error)
         result = self._result(item, report, error)
+        result = replace(result, level=level, statement=_statement(item), seconds=seconds)
         if call.when == "teardown" and isinstance(error, ConformanceError):
-            result = replace(result, requirement=CLEANED_UP)  # The server could not be removed.
+            # The server could not be removed.
+            result = of_the_run(replace(result, requirement=CLEANED_UP))
+        if not getattr(error, "ends_run", False):
+            result = waivers.apply(self.waivers, result, bool(variant and variant.is_gpu))
         self.results.append(result)
         if result.outcome not in (Outcome.BLOCKED, Outcome.SKIPPED):
             progress.say(f"{result.variant or 'hub'}: {result.label} {result.outcome}")
-        key = variant_of(item), result.requirement
+        key = variant, result.requirement
         if result.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE):
             self._stops[key] = _Blocked(f"blocked by {result.requirement}")
+        elif result.outcome is Outcome.WAIVED:
+            excused = _Excused(result)
+            if not isinstance(self._stops.get(key), _Blocked):  # Another case may have failed.
+                self._stops[key] = excused
+            if error and self._reported.pop(error, None):
+                self._excused[variant, error] = excused
         elif error and getattr(error, "blocks", isinstance(error, _Blocked)):
             self._stops[key] = error
         if isinstance(error, ConformanceError) and error.ends_run and self._session.target.is_open:
@@ -77,6 +103,9 @@ class Outcomes:
         result = Result(requirement.id, name, Outcome.FAILED, had_gpu=had_gpu, case=case_of(item))
         if report.passed:
             return replace(result, outcome=Outcome.PASSED)
+        if isinstance(error, _Excused):
+            unproven = replace(result, outcome=Outcome.NOT_PROVEN, message=str(error))
+            return replace(unproven, waiver=error.waiver)
         if isinstance(error, Unprovable | Inapplicable):
             outcome = Outcome.NOT_PROVEN if isinstance(error, Unprovable) else Outcome.SKIPPED
             return replace(result, outcome=outcome, message=str(error))
@@ -105,6 +134,20 @@ class Outcomes:
         return replace(result, outcome=Outcome.WARNED) if warns else result
 
 
+def _rank(stop: BaseException) -> tuple[bool, bool]:
+    return not isinstance(stop, _Blocked), not isinstance(stop, _Excused)
+
+
+def _statement(item: pytest.Item) -> str:
+    return (inspect.getdoc(getattr(item, "obj", None)) or "").partition("\n")[0]
+
+
+def skip_reason(result: Result) -> str:
+    """For a result that pytest's own report has as skipped."""
+    is_waived = result.outcome is Outcome.WAIVED
+    return f"{result.message} (waived: {result.waiver})" if is_waived else result.message
+
+
 def _has_gpu(evidence: Evidence) -> bool:
     if evidence.pod:
         return evidence.pod.gpu_limit + evidence.claimed_gpus > 0
@@ -117,16 +160,15 @@ def _restate(
     """Make pytest's own report, and so its JUnit XML, agree with the result."""
     setattr(report, OUTCOME, result.outcome)
     is_requirement = item.get_closest_marker("gpu_requirement") is not None
-    is_open = isinstance(error, Unprovable | Inapplicable)
-    if result.outcome in (Outcome.BLOCKED, Outcome.WARNED) or is_open:
+    is_open = isinstance(error, Unprovable | Inapplicable | _Excused)
+    if result.outcome in (Outcome.BLOCKED, Outcome.WARNED, Outcome.WAIVED) or is_open:
         report.outcome = "skipped"
-        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, result.message)
+        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, skip_reason(result))
     elif report.failed and (
         isinstance(error, ConformanceError)
         or (isinstance(error, AssertionError) and is_requirement)
     ):
         requirement = requirement_of(item)
-        statement = (inspect.getdoc(getattr(item, "obj", None)) or "").partition("\n")[0]
         report.longrepr = terminal.failure(result)
         if is_requirement and requirement.id == result.requirement:
-            report.longrepr += f"\n\n{requirement.id} ({requirement.level}) {statement}"
+            report.longrepr += f"\n\n{requirement.id} ({requirement.level}) {result.statement}"

@@ -1,27 +1,39 @@
 """End a session: clean up, reach the verdict, and let it drive the status and the reports."""
 
+import time
+import traceback
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
-from gpu_conformance import bundled
-from gpu_conformance.errors import ConformanceError
-from gpu_conformance.plugin.outcomes import Outcomes
+from gpu_conformance import bundled, redaction
+from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.plugin.outcomes import OUTCOME, Outcomes, skip_reason
 from gpu_conformance.plugin.session import Session
-from gpu_conformance.reports import json_report, terminal
+from gpu_conformance.reports import platforms, terminal, writing
+from gpu_conformance.reports.gating import baseline, gate
 from gpu_conformance.reports.verdict import (
     CLEANED_UP,
     RAN_TO_ITS_END,
     TESTED_A_GPU,
     Outcome,
+    Platform,
     Report,
     Result,
     Throughput,
     Verdict,
+    of_the_run,
     unproven,
 )
+from gpu_conformance.servers.server import Server
+from gpu_conformance.settings import Settings
+from gpu_conformance.target import Target
+from gpu_conformance.values.variants import UNLISTED
 
 _BROKEN = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
+_DISTRIBUTION = "jupyterhub-gpu-conformance"
 
 
 class Reporting:
@@ -29,6 +41,17 @@ class Reporting:
         self._session, self._results = session, outcomes.results
         self._deselected = False
         self._report: Report | None = None
+        self._settings, self._waivers = session.target.settings, outcomes.waivers
+        self._began, self._is_written = time.time(), False
+        named = self._settings.baseline
+        try:
+            self._baseline = baseline.read(named, self._settings.report_dir) if named else None
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    def pytest_sessionstart(self) -> None:
+        if self._baseline:
+            self._baseline.set_aside()
 
     def pytest_report_header(self) -> str:
         target = self._session.target
@@ -41,7 +64,7 @@ class Reporting:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             message = f"{report.nodeid} could not be collected"
-            self._results.append(Result(TESTED_A_GPU, None, Outcome.FAILED, message))
+            self._results.append(of_the_run(Result(TESTED_A_GPU, None, Outcome.FAILED, message)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -51,6 +74,10 @@ class Reporting:
             self._session.close()
         except ConformanceError as error:
             failures[CLEANED_UP] = error
+        except Exception as bug:  # It must not cost the run its reports.
+            failures[CLEANED_UP] = ConformanceError(
+                f"the clean-up broke off: {bug!r}", details=traceback.format_exc().splitlines()
+            )
         stopped = exitstatus in _BROKEN
         if failures and not (stopped or self._has_problem()):
             self._demand_proof(session)  # Or it would hide why the hub did not open.
@@ -65,8 +92,11 @@ class Reporting:
             return
         if not stopped and not self._has_problem():
             self._demand_proof(session)
-        self._report = self._make_report(session, stopped)
-        json_report.write(self._report, self._session.target.settings.report_dir)
+        report = gate.apply(self._make_report(session, stopped), self._baseline, self._settings)
+        self._report = redaction.data(report)
+        for result in self._report.results[len(self._results) :]:
+            _tell_pytest(session, result)
+        self._write(session, self._report)
         if not stopped or halt or session.shouldstop or self._report.verdict is Verdict.FAIL:
             session.exitstatus = self._report.verdict.exit_status
 
@@ -76,8 +106,20 @@ class Reporting:
             colour = {Verdict.PASS: "green", Verdict.FAIL: "red"}.get(report.verdict, "yellow")
             terminalreporter.write_sep("=", terminal.headline(report), **{colour: True})
             terminalreporter.write_line(terminal.summary(report))
-            folder = self._session.target.settings.report_dir
-            terminalreporter.write_line(f"\nreport.json and the executed notebooks: {folder}")
+            if self._is_written:
+                folder = self._settings.report_dir
+                terminalreporter.write_line(f"\nThe reports and the executed notebooks: {folder}")
+
+    def _write(self, session: pytest.Session, report: Report) -> None:
+        folder = self._settings.report_dir
+        try:
+            writing.write_all(report, folder)
+            baseline.drop_spare(folder)
+            self._is_written = True
+        except OSError as error:
+            message = f"the reports could not be written to {folder}: {error.strerror or error}"
+            self._fail(session, RAN_TO_ITS_END, ConformanceError(message))
+            self._report = replace(report, results=[*report.results, self._results[-1]])
 
     def _has_problem(self) -> bool:
         return any(r.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE) for r in self._results)
@@ -91,18 +133,8 @@ class Reporting:
             self._fail(session, TESTED_A_GPU, error)
 
     def _fail(self, session: pytest.Session, id: str, error: ConformanceError) -> None:
-        """Fail the run as a whole, in a form that pytest's summary and JUnit XML count too."""
-        result = Result.of_error(id, None, error)
-        self._results.append(result)
-        nodeid, location = f"gpu-conformance::{id}", ("gpu-conformance", None, id)
-        hook = session.config.hook
-        text = terminal.failure(result)
-        hook.pytest_runtest_logreport(
-            report=pytest.TestReport(nodeid, location, {}, "failed", text, "call")
-        )
-        hook.pytest_runtest_logreport(
-            report=pytest.TestReport(nodeid, location, {}, "passed", None, "teardown")
-        )
+        self._results.append(of_the_run(Result.of_error(id, None, error)))
+        _tell_pytest(session, self._results[-1])
 
     def _make_report(self, session: pytest.Session, stopped: bool) -> Report:
         target, servers = self._session.target, self._session.every_server
@@ -116,7 +148,7 @@ class Reporting:
         of_servers = dict.fromkeys(line for server in servers for line in server.not_proven)
         return Report(
             target.description,
-            self._results,
+            list(self._results),
             # Where no device could be read, the target decides: kind has no other GPUs.
             simulated=any(devices) if devices else target.is_kind,
             partial=stopped or self._is_partial(session),
@@ -134,7 +166,19 @@ class Reporting:
                 for facts in each.frameworks
                 if facts.tflops is not None
             ],
+            target_id=_target_id(self._settings),
+            version=metadata.version(_DISTRIBUTION),
+            began=self._began,
+            seconds=time.time() - self._began,
+            platforms=[self._platform(server) for server in servers if server.has_started],
+            offered=_offered(target),
+            waivers=self._waivers,
         )
+
+    def _platform(self, server: Server) -> Platform:
+        executed = server.folder.glob("*.ipynb")
+        paths = (each.relative_to(self._settings.report_dir).as_posix() for each in executed)
+        return platforms.of(server.evidence, server.start.role if server.start else "", paths)
 
     def _is_partial(self, session: pytest.Session) -> bool:
         config, target = session.config, self._session.target
@@ -144,3 +188,37 @@ class Reporting:
         return bool(
             self._deselected or any(filters) or target.is_narrowed or cut_short or not covers_suites
         )
+
+
+def _tell_pytest(session: pytest.Session, result: Result) -> None:
+    """A result of the run as a whole, in a form that pytest's summary and JUnit XML count too."""
+    subject = "-".join(filter(None, [result.variant, result.case]))
+    name = f"{result.requirement}[{subject}]" if subject else result.requirement
+    where = f"gpu-conformance::{name}", ("gpu-conformance", None, name)
+    if result.outcome in (Outcome.WARNED, Outcome.WAIVED):
+        reason = "gpu-conformance", 1, skip_reason(result)
+        call = pytest.TestReport(*where, {}, "skipped", reason, "call")
+        setattr(call, OUTCOME, result.outcome)
+    else:
+        call = pytest.TestReport(*where, {}, "failed", terminal.failure(result), "call")
+    for report in (call, pytest.TestReport(*where, {}, "passed", None, "teardown")):
+        session.config.hook.pytest_runtest_logreport(report=report)
+
+
+def _target_id(settings: Settings) -> str:
+    # A hub in a namespace stays the same hub, by whichever address it is reached.
+    hub = settings.hub_namespace or settings.hub_url
+    return " ".join(filter(None, [settings.cluster, settings.gke_cluster, hub]))
+
+
+def _offered(target: Target) -> dict[str, bool] | None:
+    """Without those that the settings made up. A running hub does not tell what Python adds."""
+    if not target.is_open or (target.hub.dynamic and target.hub.terms.is_production):
+        return None
+    return {
+        each.id: each.is_gpu
+        for each in target.hub.variants
+        if not each.assumed
+        and each.body is None
+        and not any(option.endswith(UNLISTED) for option in each.options)
+    }

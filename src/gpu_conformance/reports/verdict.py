@@ -1,7 +1,7 @@
 """The results of a run, and the verdict that follows from them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -28,6 +28,9 @@ RUN_REQUIREMENTS = {
     COMPUTES_AS_FAST: ("SHOULD", "A GPU computes about as fast as in the baseline."),
 }
 """The level and the statement of each."""
+GATE_REQUIREMENTS = (KEPT_ITS_VARIANTS, REACHED_A_CONCLUSION, STARTS_AS_FAST, COMPUTES_AS_FAST)
+# Without any one of these, a server has no working GPU.
+_BASICS = ("SPN-1", "SPN-2", "DRV-1", "DRV-2", "DRV-4", "DRV-5", "CMP-1")
 
 
 class Outcome(StrEnum):
@@ -91,7 +94,7 @@ class Result:
     seconds: float = 0.0
     """That the test took, with its wait for a server."""
     waiver: Waiver | None = None
-    """Of a waived result, or the expired one of a failure. The details tell of it too."""
+    """Of a waived result and of those that it leaves unproven, or a failure's expired one."""
     inconclusive_runs: int = 0
     """In a row, with this one. 0 for any other outcome."""
 
@@ -206,6 +209,8 @@ class Report:
     starts: Sequence[Start] = ()
     """Of every server that the run asked for."""
     rehearsal: Rehearsal | None = None
+    target_id: str = ""
+    """Unlike `target`, it stays the same across upgrades, and when the hub does not open."""
     version: str = ""
     """The suite's."""
     began: float = 0.0
@@ -236,10 +241,20 @@ class Report:
         return Verdict.FAIL if unproven(self.results) else Verdict.PASS
 
 
+def of_the_run(result: Result) -> Result:
+    """With the level and the statement of its RUN-* requirement."""
+    level, statement = RUN_REQUIREMENTS[result.requirement]
+    return replace(result, level=level, statement=statement)
+
+
 def unproven(results: Sequence[Result]) -> str | None:
     """Why results that hold no failure are still no pass."""
-    if not any(r.had_gpu and r.outcome is Outcome.PASSED for r in results):
+    proven = {r.variant for r in results if r.had_gpu and r.outcome is Outcome.PASSED}
+    if not proven:
         return "no test passed on a server with a GPU, so nothing about GPU access is proven"
+    excused = {r.variant for r in results if r.waiver and r.requirement in _BASICS}
+    if excused and proven <= {None, *excused}:
+        return "each GPU server has a waived failure in its GPU itself, so no GPU is proven to work"
     if blocked := next((r for r in results if r.outcome is Outcome.BLOCKED), None):
         return f"{blocked.requirement} did not run: {blocked.message}"
     return None

@@ -1,0 +1,139 @@
+"""Hold a run against its baseline, and add the results that follow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpu_conformance.diagnosis import catalogue
+from gpu_conformance.errors import Finding
+from gpu_conformance.reports import json_report, verdict
+from gpu_conformance.reports.gating import changes, waivers
+from gpu_conformance.reports.gating.baseline import Baseline
+from gpu_conformance.reports.gating.known import Document, Known
+from gpu_conformance.reports.verdict import Change, ChangeKind, Comparison, Outcome, Report, Result
+from gpu_conformance.settings import Settings
+
+_JUDGED = {
+    ChangeKind.VARIANT_GONE: (verdict.KEPT_ITS_VARIANTS, "variant-gone"),
+    ChangeKind.SLOWER_START: (verdict.STARTS_AS_FAST, "start-slower"),
+    ChangeKind.LOWER_THROUGHPUT: (verdict.COMPUTES_AS_FAST, "throughput-lower"),
+}
+
+
+def apply(report: Report, baseline: Baseline | None, settings: Settings) -> Report:
+    """The gate's results come after the run's own."""
+    earlier = baseline.document if baseline else None
+    now = Document.model_validate(json_report.document(report)).own
+    before = earlier.known if earlier else Known()
+    other = _difference(earlier, before, report, now) if earlier else None
+    # Outcomes and the list of variants follow from the config. The rest is the target's.
+    alike = Known(gpu_variants=before.gpu_variants) if other else before
+    found = [
+        *(changes.of_results(before, now) if earlier else ()),
+        *(changes.of_variants(before, report.offered) if report.offered is not None else ()),
+        *changes.of_facts(alike, now),
+        *changes.of_starts(alike, now, settings.start_tolerance),
+        *changes.of_throughputs(alike, now, settings.throughput_tolerance),
+    ]
+    found.sort(key=lambda change: list(ChangeKind).index(change.kind))
+    results = list(_counted(report.results, alike))
+    added = [
+        waivers.apply(report.waivers, each, (report.offered or {}).get(each.variant or "", True))
+        for each in (*_judged(found, settings), *_repeated(results, settings.inconclusive_limit))
+    ]
+    report = replace(report, results=[*results, *added])
+    if baseline is None:
+        return report
+    notes = list(_notes(earlier, other, before, report))
+    carried = _carried(alike, now, report).model_dump(mode="json", exclude_defaults=True)
+    run_id = earlier.run_id if earlier else ""
+    return replace(report, comparison=Comparison(str(baseline.path), run_id, found, notes, carried))
+
+
+def _difference(earlier: Document, before: Known, report: Report, now: Known) -> str | None:
+    """Why the two runs' hardware and times have nothing to do with each other."""
+    if earlier.target_id and earlier.target_id != report.target_id:
+        return f"the baseline is of another target, {earlier.target_id}"
+    if {before.simulated, now.simulated} == {True, False}:
+        theirs, ours = ("simulated", "real") if before.simulated else ("real", "simulated")
+        return f"the baseline's GPUs were {theirs}, and this run's are {ours}"
+    return None
+
+
+def _counted(results: Sequence[Result], before: Known) -> Iterator[Result]:
+    streaks = {each.key: each.streak for each in before.results}
+    for each in results:
+        runs = streaks.get((each.requirement, each.variant, each.case), 0) + 1
+        yield replace(each, inconclusive_runs=runs * (each.outcome is Outcome.INCONCLUSIVE))
+
+
+def _judged(found: Sequence[Change], settings: Settings) -> Iterator[Result]:
+    for change in found:
+        if change.kind in _JUDGED:
+            id, cause = _JUDGED[change.kind]
+            message = f"{change.subject} was {change.before} in the baseline, and is {change.after}"
+            case = None if change.kind is ChangeKind.VARIANT_GONE else change.subject
+            result = _failure(id, change.variant, case, cause, message)
+            warns = result.level == "SHOULD" and not settings.strict_should
+            yield replace(result, outcome=Outcome.WARNED) if warns else result
+
+
+def _repeated(results: Sequence[Result], limit: int) -> Iterator[Result]:
+    for each in results:
+        if each.inconclusive_runs >= limit:
+            runs = f"{each.inconclusive_runs} run{'s' * (each.inconclusive_runs > 1)} in a row"
+            message = f"{each.label} has been inconclusive for {runs}: {each.message}"
+            id = verdict.REACHED_A_CONCLUSION
+            yield _failure(id, each.variant, each.label, "inconclusive-repeats", message)
+
+
+def _failure(id: str, variant: str | None, case: str | None, cause: str, message: str) -> Result:
+    finding = Finding(cause, message, catalogue.causes()[cause].fix)
+    return verdict.of_the_run(Result(id, variant, Outcome.FAILED, message, [finding], case=case))
+
+
+def _carried(before: Known, now: Known, report: Report) -> Known:
+    """A variant that is gone is remembered until a waiver accepts that, or a re-run would pass."""
+    missed = {
+        each.variant
+        for each in report.results
+        if each.requirement == verdict.KEPT_ITS_VARIANTS and each.outcome is Outcome.FAILED
+    }
+    offered = report.offered
+
+    def exists(variant: str) -> bool:
+        return offered is None or variant in offered or variant in missed
+
+    rest = before.without(now, exists)
+    if offered is not None:
+        rest = rest.model_copy(
+            update={"gpu_variants": [v for v in rest.gpu_variants if v in missed]}
+        )
+    if report.interrupted or not any(each.variant for each in now.results):
+        return rest
+    # The run's own requirements are listed only where they do not hold.
+    results = [each for each in rest.results if each.requirement not in verdict.RUN_REQUIREMENTS]
+    return rest.model_copy(update={"results": results})
+
+
+def _notes(
+    earlier: Document | None, other: str | None, before: Known, report: Report
+) -> Iterator[str]:
+    if earlier is None:
+        yield "there is no baseline yet, so nothing was compared; this report can be the next one's"
+        return
+    if other:
+        yield f"{other}: only outcomes and the list of variants were compared"
+    elif earlier.platforms is None:
+        yield "the baseline is from a suite that recorded no driver or image"
+    if earlier.partial:
+        yield "the baseline's run was partial or interrupted, so a new failure may be an old one"
+    if report.offered is None and before.gpu_variants:
+        yield "this run could not list the hub's variants, so it cannot tell whether one is gone"
+    tested = {each.variant for each in report.results}
+    untested = dict.fromkeys(
+        each.variant
+        for each in earlier.results
+        if each.variant and each.variant not in tested and each.variant in (report.offered or ())
+    )
+    if untested:
+        yield f"still offered, but not tested in this run: {'; '.join(untested)}"

@@ -1,0 +1,200 @@
+"""What a chain of runs knows, read from the last one's report.json."""
+
+from collections.abc import Callable
+from statistics import median
+from typing import Annotated, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gpu_conformance.reports.verdict import GATE_REQUIREMENTS, Outcome, Verdict
+
+T = TypeVar("T")
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Table = dict[str, dict[str, T]]
+"""By variant, and then by subject."""
+Key = tuple[str, str | None, str | None]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Seen(_Model):
+    """A result, as far as a later run needs it."""
+
+    requirement: str
+    variant: str | None
+    case: str | None = None
+    outcome: Outcome
+    inconclusive_runs: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def key(self) -> Key:
+        return self.requirement, self.variant, self.case
+
+    @property
+    def streak(self) -> int:
+        """The first reports had no count."""
+        return max(self.inconclusive_runs, 1) if self.outcome is Outcome.INCONCLUSIVE else 0
+
+
+class Known(_Model):
+    simulated: bool | None = None
+    """None until a device has been read."""
+    gpu_variants: list[str] = []
+    results: list[Seen] = []
+    facts: Table[str] = {}
+    start_seconds: Table[Amount] = {}
+    tflops: Table[Amount] = {}
+
+    def then(self, later: "Known") -> Self:
+        return type(self)(
+            simulated=self.simulated if later.simulated is None else later.simulated,
+            gpu_variants=list(dict.fromkeys([*self.gpu_variants, *later.gpu_variants])),
+            results=list({each.key: each for each in (*self.results, *later.results)}.values()),
+            facts=_merged(self.facts, later.facts),
+            start_seconds=_merged(self.start_seconds, later.start_seconds),
+            tflops=_merged(self.tflops, later.tflops),
+        )
+
+    def without(self, later: "Known", exists: Callable[[str], bool]) -> Self:
+        """What `later` did not see again, of the variants that still exist."""
+        again = {each.key for each in later.results}
+        return type(self)(
+            simulated=self.simulated if later.simulated is None else None,
+            gpu_variants=[
+                v for v in self.gpu_variants if exists(v) and v not in later.gpu_variants
+            ],
+            results=[
+                each
+                for each in self.results
+                if each.key not in again and (each.variant is None or exists(each.variant))
+            ],
+            facts=_rest(self.facts, later.facts, exists),
+            start_seconds=_rest(self.start_seconds, later.start_seconds, exists),
+            tflops=_rest(self.tflops, later.tflops, exists),
+        )
+
+
+class _Framework(_Model):
+    name: str
+    version: str | None = None
+
+
+class _Platform(_Model):
+    variant: str
+    role: str = ""
+    gpus: list[str] = []
+    memory_mib: list[int | None] = []
+    driver: str | None = None
+    cuda: str | None = None
+    image: str | None = None
+    image_digest: str | None = None
+    frameworks: list[_Framework] = []
+
+    @property
+    def facts(self) -> dict[str, str]:
+        memory = sorted(filter(None, self.memory_mib))
+        facts = {
+            "GPU": ", ".join(sorted(self.gpus)),
+            "GPU memory": ", ".join(f"{each} MiB" for each in memory),
+            "driver": self.driver,
+            "CUDA": self.cuda,
+            "image": self.image,
+            "image digest": self.image_digest,
+            **{each.name: each.version for each in self.frameworks},
+        }
+        return {subject: text for subject, text in facts.items() if text}
+
+
+class _Start(_Model):
+    variant: str
+    role: str = ""
+    seconds: Amount
+    ready: bool
+    cold: bool
+
+
+class _Throughput(_Model):
+    variant: str
+    framework: str
+    tflops: Amount
+
+
+class _Variant(_Model):
+    id: str
+    gpu: bool
+
+
+class _Comparison(_Model):
+    carried: Known = Known()
+
+
+class Document(_Model):
+    """The keys of report.json that gating reads. Those with a default came after the first."""
+
+    verdict: Verdict
+    simulated: bool
+    partial: bool
+    results: list[Seen]
+    target: str = ""
+    target_id: str = ""
+    run_id: str = ""
+    offered: list[_Variant] | None = None
+    platforms: list[_Platform] | None = None
+    starts: list[_Start] = []
+    throughputs: list[_Throughput] = []
+    comparison: _Comparison | None = None
+
+    @property
+    def known(self) -> Known:
+        return (self.comparison or _Comparison()).carried.then(self.own)
+
+    @property
+    def own(self) -> Known:
+        """What its run saw itself."""
+        has_read = self.platforms is None or any(each.gpus for each in self.platforms)
+        tflops: Table[float] = {}
+        for each in sorted(self.throughputs, key=lambda each: -each.tflops):
+            tflops.setdefault(each.variant, {})[each.framework] = each.tflops
+        return Known(
+            simulated=self.simulated if has_read else None,
+            gpu_variants=self._gpu_variants(),
+            results=[
+                each
+                for each in self.results
+                if each.outcome is not Outcome.BLOCKED and each.requirement not in GATE_REQUIREMENTS
+            ],
+            facts={each.variant: each.facts for each in self.platforms or () if not each.role},
+            start_seconds=self._start_seconds(),
+            tflops=tflops,
+        )
+
+    def _gpu_variants(self) -> list[str]:
+        if "offered" in self.model_fields_set:
+            return [each.id for each in self.offered or () if each.gpu]
+        # The first reports had no such list. Only a GPU variant has the driver's requirements.
+        tested = (each.variant for each in self.results if each.requirement.startswith("DRV-"))
+        return list(dict.fromkeys(filter(None, tested)))
+
+    def _start_seconds(self) -> Table[float]:
+        """A journey's server may queue or find its image there, and a class's is under load."""
+        times: Table[list[float]] = {}
+        for start in self.starts:
+            if start.ready and not start.role:
+                kind = "cold start" if start.cold else "warm start"
+                times.setdefault(start.variant, {}).setdefault(kind, []).append(start.seconds)
+        return {v: {kind: median(each) for kind, each in row.items()} for v, row in times.items()}
+
+
+def _merged(earlier: Table[T], later: Table[T]) -> Table[T]:
+    return {v: {**earlier.get(v, {}), **later.get(v, {})} for v in {**earlier, **later}}
+
+
+def _rest(earlier: Table[T], later: Table[T], exists: Callable[[str], bool]) -> Table[T]:
+    rows = {
+        variant: {key: value for key, value in row.items() if key not in later.get(variant, {})}
+        for variant, row in earlier.items()
+        if exists(variant)
+    }
+    return {variant: row for variant, row in rows.items() if row}

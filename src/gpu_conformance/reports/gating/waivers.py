@@ -1,0 +1,60 @@
+"""Accept a known failure, until a date."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from gpu_conformance import settings
+from gpu_conformance.reports.verdict import Outcome, Result, Waiver
+
+
+def as_of(today: date, written: Sequence[settings.Waiver]) -> list[Waiver]:
+    return [
+        Waiver(
+            *(each.reason, each.expires.isoformat(), each.requirement, each.cause, each.profile),
+            expired=each.expires < today,
+        )
+        for each in written
+    ]
+
+
+def apply(waivers: Sequence[Waiver], result: Result, is_gpu: bool) -> Result:
+    """`is_gpu` is about the result's variant."""
+    if result.outcome is not Outcome.FAILED or result.requirement in settings.NEVER_WAIVED:
+        return result
+    causes = {finding.id for finding in result.findings}
+    matching = [
+        each
+        for each in waivers
+        if each.requirement in (None, result.requirement, result.label)
+        and each.cause in (None, *causes)
+        and _is_for(each.profile, result.variant, is_gpu)
+    ]
+    # A waiver for one cause must not hide a second fault.
+    whole = [each for each in matching if each.cause is None or causes == {each.cause}]
+    if whole:
+        waiver = max(whole, key=lambda each: each.expires)
+        outcome = Outcome.FAILED if waiver.expired else Outcome.WAIVED
+        details = [f"waiver: {waiver}", *result.details]
+        return replace(result, outcome=outcome, waiver=waiver, details=details)
+    partly = [
+        f"the waiver for {each.cause} does not cover {', '.join(sorted(causes - {each.cause}))}"
+        for each in matching
+    ]
+    return replace(result, details=[*partly, *result.details])
+
+
+def covers(profile: str, variant: str) -> bool:
+    """As with --profile, an option that is left out matches every choice.
+
+    >>> covers("gpu", "gpu,size=large"), covers("gpu,size=large", "gpu")
+    (True, False)
+    """
+    (slug, *choices), (its_slug, *its_choices) = profile.split(","), variant.split(",")
+    return slug == its_slug and set(choices) <= set(its_choices)
+
+
+def _is_for(profile: str | None, variant: str | None, is_gpu: bool) -> bool:
+    if profile is None or variant is None:
+        return profile is None
+    return is_gpu if profile == settings.EVERY_GPU_VARIANT else covers(profile, variant)
