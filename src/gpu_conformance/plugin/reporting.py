@@ -1,5 +1,6 @@
 """End a session: clean up, reach the verdict, and let it drive the status and the reports."""
 
+import math
 import time
 import traceback
 from dataclasses import replace
@@ -164,7 +165,7 @@ class Reporting:
                 Throughput(each.variant.id, facts.name, facts.tflops)
                 for each in every
                 for facts in each.frameworks
-                if facts.tflops is not None
+                if facts.tflops is not None and math.isfinite(facts.tflops)
             ],
             target_id=_target_id(self._settings),
             version=metadata.version(_DISTRIBUTION),
