@@ -3,11 +3,13 @@
 import os
 import secrets
 import warnings
+from contextlib import ExitStack
 
 import pytest
 
 from gpu_conformance import cli
 from tests.e2e import driver
+from tests.e2e.production.stand import Production
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +66,29 @@ def hub(missing_chart, tmp_path):
     """
     write = driver.plain_hub if missing_chart else driver.z2jh_hub
     return lambda *profiles: [*write(tmp_path, list(profiles)), "--pools=example", "--all-variants"]
+
+
+@pytest.fixture(scope="session")
+def standing(cluster):
+    """A stack, and a list that holds production for as long as that stack does."""
+    with ExitStack() as stack:
+        yield stack, []
+
+
+@pytest.fixture
+def production(request, standing, cluster, needs_chart, tmp_path_factory):
+    """Checks that the test leaves it as it was. It stands until another test needs the cluster."""
+    stack, stands = standing
+    items = request.session.items
+    later = (each.fixturenames for each in items[items.index(request.node) + 1 :])
+    is_wanted = "production" in next((names for names in later if "cluster" in names), ())
+    try:
+        if not stands:
+            stack.callback(stands.clear)
+            stands.append(Production(stack, cluster, tmp_path_factory.mktemp("production")))
+        before = stands[0].state()
+        yield stands[0]
+        assert stands[0].state() == before
+    finally:
+        if not (is_wanted and stands):
+            stack.close()

@@ -5,7 +5,7 @@ Every run has only the documented roles, and every test leaves production as it 
 
 import base64
 import json
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -17,7 +17,7 @@ from gpu_conformance.pools import reading
 from tests.e2e.driver import Suite, until
 from tests.e2e.production import accounts
 from tests.e2e.production.holding import held_pod, holding, pods_of, release
-from tests.e2e.production.stand import NAMESPACE, USER, Production
+from tests.e2e.production.stand import NAMESPACE, USER
 from tests.gke import fake
 from tests.gke.front import Front
 from tests.standard import live
@@ -25,21 +25,6 @@ from tests.standard import live
 pytestmark = pytest.mark.e2e
 
 NO_FRAMEWORK = "not frameworks and not compatibility"
-
-
-@pytest.fixture(scope="module")
-def standing(cluster, missing_chart, tmp_path_factory):
-    if missing_chart:
-        pytest.skip(missing_chart)
-    with ExitStack() as stack:
-        yield Production(stack, cluster, tmp_path_factory.mktemp("production"))
-
-
-@pytest.fixture
-def production(standing):
-    before = standing.state()
-    yield standing
-    assert standing.state() == before
 
 
 def run(folder, *args, env=()):

@@ -1,0 +1,107 @@
+# Deploy your values beside production on GKE each night, and test them on real GPUs. Copy it to
+# .github/workflows/ in the repository that has your values and your gpu-conformance.toml.
+name: GPU nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: gpu-nightly
+  cancel-in-progress: false
+
+env:
+  # SET THIS repository variable to where pip gets the suite: git+URL@COMMIT, or a wheel's URL.
+  GPU_CONFORMANCE_SOURCE: ${{ vars.GPU_CONFORMANCE_SOURCE }}
+  # PROJECT/LOCATION/NAME. Without it, gke_cluster in gpu-conformance.toml counts.
+  GPU_CONFORMANCE_GKE_CLUSTER: ${{ vars.GPU_CONFORMANCE_GKE_CLUSTER }}
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  gke:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 190
+    permissions:
+      contents: read
+      id-token: write # For workload identity federation.
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - name: Install the suite
+        run: pip install "jupyterhub-gpu-conformance[gke] @ ${GPU_CONFORMANCE_SOURCE:?set this repository variable}"
+      - id: auth
+        uses: google-github-actions/auth@v3
+        with:
+          workload_identity_provider: ${{ vars.GCP_WORKLOAD_IDENTITY_PROVIDER }}
+          service_account: ${{ vars.GCP_SERVICE_ACCOUNT }}
+
+      - name: Fetch the baseline
+        uses: actions/cache/restore@v5
+        with:
+          path: ${{ runner.temp }}/baseline
+          key: gpu-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: gpu-baseline-
+
+      - name: Run
+        # The deadline, and then the 45 minutes that deleting a node pool can take.
+        timeout-minutes: 120
+        run: |
+          mkdir -p "$RUNNER_TEMP/baseline"
+          status=0
+          gpu-conformance run --cluster gke --deadline 3600 \
+            --baseline "$RUNNER_TEMP/baseline" --report-dir "$RUNNER_TEMP/report" \
+            2>&1 | tee "$RUNNER_TEMP/run.log" || status=$?
+          # One night's stock-out wakes nobody. With the baseline, one that repeats is a failure.
+          if [ "$status" -eq 75 ]; then
+            echo "::warning::Inconclusive: nothing failed, but the summary names what was not tested."
+            status=0
+          fi
+          exit "$status"
+
+      - name: Clean
+        if: always() && steps.auth.outcome == 'success'
+        timeout-minutes: 55
+        run: |
+          status=0
+          # A run that was killed looks live until its deadline, so this one goes by its id.
+          own='(Creating the node pool|Deploying the hub in the namespace) gpu-conformance-[0-9a-f]{8}'
+          if line=$(grep -Eo -m 1 "$own" "$RUNNER_TEMP/run.log"); then
+            gpu-conformance clean --cluster gke --run "${line##*-}" || status=$?
+          fi
+          gpu-conformance clean --cluster gke || status=$?
+          exit "$status"
+
+      - name: Summarise
+        id: report
+        if: always()
+        run: |
+          if [ -f "$RUNNER_TEMP/report/report.md" ]; then
+            cat "$RUNNER_TEMP/report/report.md" >>"$GITHUB_STEP_SUMMARY"
+          fi
+          if [ -f "$RUNNER_TEMP/report/report.json" ]; then
+            cp "$RUNNER_TEMP/report/report.json" "$RUNNER_TEMP/baseline/"
+            echo "written=true" >>"$GITHUB_OUTPUT"
+          fi
+      - name: Keep the report as the next baseline
+        if: ${{ !cancelled() && steps.report.outputs.written }}
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/baseline
+          key: gpu-baseline-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with:
+          name: gpu-conformance-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/report
+          if-no-files-found: ignore
+          retention-days: 30

@@ -1,0 +1,129 @@
+"""The recipes' scripts, around a program that only notes its arguments; and their wiring."""
+
+import os
+import subprocess
+import tomllib
+
+import pytest
+
+from gpu_conformance import bundled, files, modes, settings
+from gpu_conformance.cache import Cache
+from gpu_conformance.kube import kubeconfig
+from gpu_conformance.reports import folder, json_report
+from gpu_conformance.tools import conda, programs
+
+WORKFLOWS = bundled.ROOT / "recipes/github"
+NIGHTLY = {
+    item["kind"]: item
+    for path in (bundled.MANIFESTS / "nightly").iterdir()
+    for item in files.read_yaml(path)
+}
+LINTERS = ["actionlint==1.7.12", "shellcheck==0.11.0"]
+NOTING = '#!/bin/sh\necho "$*" >>calls\necho "$SAYS"\nexit "$STATUS"\n'
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Gives a script's status, its output, and its calls of the suite."""
+    (tmp_path / "gpu-conformance").write_text(NOTING)
+    (tmp_path / "gpu-conformance").chmod(0o755)
+
+    def shell(command, status=0, **env):
+        (tmp_path / "calls").write_text("")
+        env |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "STATUS": str(status)}
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return done.returncode, done.stdout, (tmp_path / "calls").read_text().splitlines()
+
+    return shell
+
+
+@pytest.fixture
+def step(shell):
+    def step(workflow, name, status=0, **env):
+        [job] = files.read_yaml(WORKFLOWS / f"gpu-{workflow}.yml")[0]["jobs"].values()
+        [script] = [each["run"] for each in job["steps"] if each.get("name") == name]
+        env |= {"RUNNER_TEMP": ".", "GITHUB_STEP_SUMMARY": "summary", "GITHUB_OUTPUT": "output"}
+        return shell(["bash", "--norc", "-eo", "pipefail", "-c", script], status, **env)
+
+    return step
+
+
+@pytest.mark.e2e
+def test_the_workflows_pass_actionlint_and_the_cronjobs_script_shellcheck():
+    if programs.host() != ("linux", "amd64"):
+        pytest.skip("the linters are taken from conda-forge, for linux-64")
+    linters = conda.environment(Cache.locate(), "actionlint", LINTERS) / "bin"
+    workflows = [WORKFLOWS / f"gpu-{name}.yml" for name in ("pull-request", "nightly")]
+    subprocess.run(
+        [linters / "actionlint", f"-shellcheck={linters}/shellcheck", *workflows], check=True
+    )
+    script = NIGHTLY["ConfigMap"]["data"]["nightly.sh"]
+    subprocess.run([linters / "shellcheck", "--shell=sh", "-"], input=script, text=True, check=True)
+
+
+@pytest.mark.parametrize(("status", "at_night"), [(0, 0), (1, 1), (2, 2), (4, 4), (75, 0)])
+def test_only_the_nightly_workflow_forgives_an_inconclusive_run(step, status, at_night):
+    for workflow, wanted in (("pull-request", status), ("nightly", at_night)):
+        ended, output, _ = step(workflow, "Run", status)
+        assert (ended, "Inconclusive" in output) == (wanted, status == 75)
+
+
+@pytest.mark.parametrize("workflow", ["pull-request", "nightly"])
+def test_a_workflow_shows_its_report_and_hands_it_to_the_next_run(step, tmp_path, workflow):
+    assert step(workflow, "Summarise")[0] == 0
+    assert not (tmp_path / "output").exists()
+    assert step(workflow, "Run")[2][0].endswith("--baseline ./baseline --report-dir ./report")
+    (tmp_path / "report").mkdir()
+    for name in (json_report.FILE_NAME, folder.MARKDOWN):
+        (tmp_path / "report" / name).write_text(name)
+    step(workflow, "Summarise")
+    assert (tmp_path / "summary").read_text() == folder.MARKDOWN
+    assert (tmp_path / "output").read_text() == "written=true\n"
+    assert os.listdir(tmp_path / "baseline") == [json_report.FILE_NAME]
+
+
+def test_the_nightly_workflow_cleans_its_own_run_and_then_the_expired_ones(step):
+    assert step("nightly", "Clean")[2] == ["clean --cluster gke"]
+    step("nightly", "Run", 137, SAYS="Deploying the hub in the namespace gpu-conformance-3fa85f64")
+    status, _, calls = step("nightly", "Clean", 1)
+    assert (status, calls) == (1, ["clean --cluster gke --run 3fa85f64", "clean --cluster gke"])
+
+
+def test_the_cronjob_takes_the_last_report_for_its_baseline_and_drops_old_ones(shell, tmp_path):
+    command = ["sh", "-c", NIGHTLY["ConfigMap"]["data"]["nightly.sh"], "sh", "-k", "a or b"]
+    (reports := tmp_path / "reports").mkdir()
+    status, _, calls = shell(command, 75, REPORTS="reports", NIGHTS_KEPT="2")
+    assert (status, calls[0], "--baseline" in calls[1]) == (75, "clean", False)
+
+    for name in ("lost+found", *(f"2020010{day}T031700Z" for day in range(1, 6))):
+        (reports / name).mkdir()
+    for day in (1, 2):
+        (reports / f"2020010{day}T031700Z/report.json").touch()
+    calls = shell(command, REPORTS="reports", NIGHTS_KEPT="2")[2]
+    assert calls[1].endswith("--baseline reports/20200102T031700Z/report.json -k a or b")
+    assert sorted(os.listdir(reports)) == ["20200102T031700Z", "20200105T031700Z", "lost+found"]
+
+
+def test_the_cronjobs_settings_name_a_context_and_end_before_the_job_does(tmp_path):
+    for name, text in NIGHTLY["ConfigMap"]["data"].items():
+        (tmp_path / name).write_text(text)
+    chosen = settings.load({}, tmp_path / "gpu-conformance.toml")
+    assert modes.of(chosen) is modes.Mode.NAMESPACE
+    access = kubeconfig.access(chosen.kubeconfig, chosen.cluster.removeprefix("context:"))
+    assert kubeconfig.resolve(access)[1]["tokenFile"].endswith("serviceaccount/token")
+    assert chosen.hub_namespace == NIGHTLY["RoleBinding"]["metadata"]["namespace"]
+    job = NIGHTLY["CronJob"]["spec"]["jobTemplate"]["spec"]
+    grace = job["template"]["spec"]["terminationGracePeriodSeconds"]
+    assert chosen.deadline + grace < job["activeDeadlineSeconds"]
+
+    roles = files.read_yaml(bundled.MANIFESTS / "roles/running-hub.yaml")
+    bound = [NIGHTLY[f"{role['kind']}Binding"]["roleRef"]["name"] for role in roles]
+    assert bound == [role["metadata"]["name"] for role in roles]
+
+
+def test_the_image_is_built_from_all_that_the_wheel_holds():
+    project = tomllib.loads((bundled.ROOT / "pyproject.toml").read_text())
+    bundles = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    lines = (bundled.ROOT / ".dockerignore").read_text().splitlines()
+    needed = {*bundles, "src", "pyproject.toml", "uv.lock", project["project"]["readme"]}
+    assert {line[1:] for line in lines if line.startswith("!")} == needed
