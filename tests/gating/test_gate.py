@@ -306,3 +306,19 @@ def test_a_bad_waiver_is_refused(tmp_path, old, new, message):
     (file := tmp_path / "gpu-conformance.toml").write_text(text.replace(old, new))
     with pytest.raises(UsageError, match=message):
         settings.load({}, file)
+
+
+def test_an_expired_waiver_brings_the_failure_back_and_says_so():
+    waiver = settings.Waiver(requirement="SPN-1", reason="known", expires="2027-01-31")
+    back = waivers.apply(waivers.as_of(date(2027, 2, 1), [waiver]), result("failed"), True)
+    assert back.outcome == "failed"
+    assert back.details == ["waiver: SPN-1, expired after 2027-01-31: known"]
+
+
+@pytest.mark.parametrize(
+    ("id", "others", "verdict"),
+    [("DRV-5", [], "fail"), ("DRV-5", [result(variant="big")], "pass"), ("FWK-7", [], "pass")],
+)
+def test_no_waiver_passes_a_run_in_which_no_gpu_works(id, others, verdict):
+    waived = waivers.apply([Waiver("known", "2030-01-01", id)], result("failed", id), True)
+    assert replace(GREEN, results=[result(), waived, *others]).verdict == verdict

@@ -21,6 +21,7 @@ from tests.servers.scripted import Scripted
 from tests.standard import made_up
 
 SCHEMA = bundled.MANIFESTS / "schemas/report.schema.json"
+SPAWN = bundled.SUITES / "test_2_spawn.py"
 
 
 class World:
@@ -299,36 +300,19 @@ def test_journeys_come_after_the_servers_and_the_nodes_last(world):
     assert collected("-m", "upgrade") == []
 
 
-def test_a_waiver_leaves_what_it_blocks_unproven_and_needs_another_gpu_that_works(world):
+def test_a_waiver_leaves_what_it_blocks_unproven_and_pytest_agrees(world):
     world.spawn_error = ConformanceError("no luck")
-    live = 'requirement = "SPN-1", expires = 2999-01-01'
-    world.waive(live, 'cause = "absent", expires = 2999-01-01')
-    assert world.run("-k", "spawns or initialises") == 0
+    world.waive(*(f'requirement = "{id}", expires = 2999-01-01' for id in ("SPN-1", "ABSENT")))
+    assert world.run(SPAWN) == 0
     assert world.having("waived") == [("SPN-1", "gpu-a")]
-    assert ("DRV-5", "gpu-a") in world.having("not-proven")
+    assert ("SPN-2", "gpu-a") in world.having("not-proven")
     assert [each["matched"] for each in world.report["waivers"]] == [True, False]
-    assert (
-        "waived: SPN-1, until 2999-01-01: known" in (world.pytester.path / "junit.xml").read_text()
-    )
-
-    def spoil(server):
-        server.nvidia_smi = made_up.changed(server.nvidia_smi, cu_init=802)
-
-    world.spoil = spoil
-    world.waive(live, 'requirement = "DRV-5", expires = 2999-01-01')
-    assert world.run("-k", "spawns or initialises") == 1
-    assert world.having("failed") == [("RUN-1", None)]
-
-
-def test_an_expired_waiver_brings_the_failure_back_and_says_so(world):
-    world.spawn_error = ConformanceError("no luck")
-    world.waive('requirement = "SPN-1", expires = 2001-01-01')
-    assert world.run("-k", "spawns") == 1
-    assert "waiver: SPN-1, expired after 2001-01-01: known" in world.text
+    junit = (world.pytester.path / "junit.xml").read_text()
+    assert "waived: SPN-1, until 2999-01-01: known" in junit
 
 
 def test_the_report_folder_is_the_baseline_also_past_a_run_that_wrote_no_report(world):
-    gate = "--baseline=gpu-conformance-report", "-k", "spawns"
+    gate = "--baseline=gpu-conformance-report", SPAWN, "-k", "spawns"
     assert world.run(*gate, "--profile=gpu-a") == 0
     assert world.run(*gate, "--profile=absent") == 4
     del world.counts["gpu-b"]
