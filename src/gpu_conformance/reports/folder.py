@@ -1,5 +1,8 @@
-"""The folder that a run writes to."""
+"""The folder that a run writes to, and which of its files are the suite's."""
 
+import json
+import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,8 +10,19 @@ from pathlib import Path
 from gpu_conformance.cache import Cache, fingerprint
 from gpu_conformance.errors import UsageError
 from gpu_conformance.reports import json_report
+from gpu_conformance.reports.text import SIGNATURE
 
+JUNIT = "junit.xml"
+METRICS = "metrics.prom"
+MARKDOWN = "report.md"
+PAGE = "report.html"
+BUNDLE = "support-bundle.zip"
+NOTEBOOKS = "notebooks/*/*.ipynb"
+
+_SIGNED = (JUNIT, METRICS, MARKDOWN, PAGE, BUNDLE)
 _MARK = ".gpu-conformance"
+_UNFINISHED = f"{_MARK}-unfinished-"
+_SIGNED_WITHIN = 300
 
 
 @contextmanager
@@ -16,22 +30,59 @@ def claim(folder: Path) -> Iterator[None]:
     """Have the folder to oneself, with no earlier output in it."""
     waiting = f"Waiting for another run that writes to {folder} (--report-dir names another)"
     with Cache.locate().lock(f"report-{fingerprint(str(folder.resolve()))}", waiting):
-        _clear(folder)
+        try:
+            _clear(folder)
+        except OSError as error:
+            raise UsageError(f"--report-dir {folder}: {error.strerror}") from None
         yield
+
+
+def is_own(path: Path) -> bool:
+    """Whether it is a report with the suite's signature, which an archive has at its end."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            if path.name == BUNDLE:
+                file.seek(-len(SIGNATURE), os.SEEK_END)
+            return SIGNATURE.encode() in file.read(_SIGNED_WITHIN)
+    except OSError:
+        return False
+
+
+def put(path: Path, data: bytes) -> None:
+    """A reader finds all of it or none."""
+    unfinished = path.with_name(_UNFINISHED + secrets.token_hex(4))
+    try:
+        unfinished.write_bytes(data)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def _clear(folder: Path) -> None:
     """Remove an earlier run's output, so that none of it passes for this run's."""
-    outputs = [*folder.glob(json_report.FILE_NAME), *folder.glob("notebooks/*/*.ipynb")]
-    if outputs and not (folder / _MARK).exists():
+    needed = [*folder.glob(json_report.FILE_NAME), *folder.glob(NOTEBOOKS)]
+    is_marked = (folder / _MARK).exists()
+    if foreign := next((path for path in needed if not (is_marked and _is_a_runs(path))), None):
         raise UsageError(
-            f"--report-dir {folder} holds {outputs[0].relative_to(folder)}, which this suite did "
+            f"--report-dir {folder} holds {foreign.relative_to(folder)}, which this suite did "
             "not write; name another folder"
         )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).write_text("The next run replaces its reports and notebooks/ here.\n")
+    signed = filter(is_own, (folder / name for name in _SIGNED))
+    for path in [*needed, *signed, *folder.glob(f"{_UNFINISHED}*")]:
+        path.unlink()
+
+
+def _is_a_runs(path: Path) -> bool:
+    """A run that is killed may leave a file empty or cut short."""
+    data = path.read_bytes()
+    if (b'"output_path"' if path.suffix == ".ipynb" else b'"verdict"') in data:
+        return True
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARK).write_text("The next run replaces report.json and notebooks/ here.\n")
-        for path in outputs:
-            path.unlink()
-    except OSError as error:
-        raise UsageError(f"--report-dir {folder}: {error.strerror}") from None
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return True
+    return False

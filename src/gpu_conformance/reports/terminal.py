@@ -1,21 +1,38 @@
 """The text that a person reads: one failure, and the summary of a run."""
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
 from gpu_conformance.errors import Finding
-from gpu_conformance.reports import timing
+from gpu_conformance.reports import content, text
+from gpu_conformance.reports.content import headline
+from gpu_conformance.reports.matrix import GRAVEST_FIRST, Cell, Matrix, ranges
 from gpu_conformance.reports.verdict import Outcome, Report, Result
-from gpu_conformance.requirements import SUITES
 
-_BAD = (Outcome.FAILED, Outcome.INCONCLUSIVE, Outcome.WARNED)
+__all__ = ["failure", "headline", "printable", "summary"]
+
+_WIDTH = 78
+"""Of a section's lines, which are indented by 2."""
+_LABEL = 24
+_LETTERS = {
+    Outcome.FAILED: "F",
+    Outcome.INCONCLUSIVE: "?",
+    Outcome.WARNED: "W",
+    Outcome.WAIVED: "w",
+    Outcome.BLOCKED: "b",
+    Outcome.NOT_PROVEN: "n",
+    Outcome.PASSED: ".",
+    Outcome.SKIPPED: "s",
+}
+# GitHub Actions and Azure Pipelines obey ::error::, ##[error] and ##vso[...] in a job's log.
+_CI_COMMAND = re.compile(r"^([^\S\n]*:)(?=:[A-Za-z].*::)|(#)(?=#(?:vso)?\[)", re.MULTILINE)
 
 
 def failure(result: Result) -> str:
     lines = [result.message]
     for finding in result.findings:
-        lines += ["", *_finding(finding, result)]
+        lines += ["", *_finding(finding, result), f"fix:   {finding.fix}"]
     if not result.findings and result.variant and result.details:
         lines += ["", "cause: the evidence below points to none that the suite knows"]
     if result.details:
@@ -23,96 +40,100 @@ def failure(result: Result) -> str:
     return printable("\n".join(lines))
 
 
-def headline(report: Report) -> str:
-    notes = [
-        *(["simulated GPUs"] if report.simulated else []),
-        *(["interrupted"] if report.interrupted else ["partial run"] if report.partial else []),
-    ]
-    return f"GPU conformance: {report.verdict.upper()}" + (
-        f" ({', '.join(notes)})" if notes else ""
-    )
-
-
 def summary(report: Report) -> str:
-    rehearsal = report.rehearsal
     sections = {
-        report.target: list(_table(report)),
-        "Problems": list(_problems([r for r in report.results if r.outcome in _BAD])),
-        "Throughput": [
-            f"{each.variant}: {each.framework} {each.tflops:.3g} TFLOPS"
-            for each in report.throughputs
-        ],
-        "Cold starts": list(timing.cold_starts(report.starts)),
-        "Warm starts": list(timing.warm_starts(report.starts)),
-        "Class rehearsal": list(timing.rehearsal_lines(rehearsal)) if rehearsal else [],
-        "Not proven": list(_not_proven(report)),
-        "Adapted for the test": [str(adaptation) for adaptation in report.adaptations],
+        text.line(report.target): list(_matrix(report.results)),
+        "Problems": list(_problems(report)),
+        **content.sections(report),
     }
     blocks = (
-        "\n".join([title, *(f"  {line}" for line in lines)])
+        "\n".join([title, *(f"  {text.line(line)}".rstrip() for line in lines)])
         for title, lines in sections.items()
         if lines
     )
-    return printable("\n\n".join([*blocks, _cost(report)]))
+    return printable("\n\n".join([*blocks, content.cost(report)]))
 
 
-def _cost(report: Report) -> str:
-    text = f"Run {report.run_id} held GPUs for {report.gpu_minutes:.1f} GPU-minutes"
-    if report.pool_gpu_minutes is None:
-        return text
-    return f"{text}; its own node pool had {report.pool_gpu_minutes:.1f}"
+def printable(given: str) -> str:
+    """Text from pods and profiles must drive neither the terminal nor a CI runner."""
+    return _CI_COMMAND.sub(r"\1\2 ", text.plain(given))
 
 
-def _table(report: Report) -> Iterator[str]:
-    """Rows for each variant, since a hub can have far more variants than fit across."""
-    rows: dict[str, dict[Outcome, list[str]]] = {}
-    for result in report.results:
-        row = rows.setdefault(result.variant or "(hub)", {})
-        row.setdefault(result.outcome, []).append(result.label)
-    width = max(map(len, rows), default=0)
-    for name, row in rows.items():
-        for index, outcome in enumerate(filter(row.__contains__, Outcome)):
-            yield f"{'' if index else name:<{width}}  {outcome} {_listed(row[outcome])}"
+def _matrix(results: Sequence[Result]) -> Iterator[str]:
+    """With names and words where they fit; else with letters, and at last numbered columns."""
+    matrix = Matrix.of(results).with_like_rows_joined()
+    if not matrix.rows:
+        return
+    names = [text.line(column[0]) for column in matrix.columns]
+    # Only of ASCII is the width known.
+    if all(name.isascii() for name in names):
+        for letters in (False, True):
+            if _fits(lines := _grid(matrix, names, letters=letters)):
+                yield from [*lines, "", *_key(matrix)] if letters else lines
+                return
+    matrix = matrix.with_like_columns_joined()
+    numbers = [str(number + 1) for number in range(len(matrix.columns))]
+    if _fits(lines := _grid(matrix, numbers)):
+        yield from lines
+    else:
+        yield from [*_blocks(matrix, numbers), *_key(matrix)]
+    yield ""
+    for number, column in zip(numbers, matrix.columns, strict=True):
+        yield from _wrap(text.line(", ".join(column)), _WIDTH, f"{number:>{len(numbers[-1])}}: ")
 
 
-def _listed(ids: Iterable[str]) -> str:
-    """The standard's are sorted, and three or more in a row become a range, as DRV-1..8."""
-    numbers: dict[str, set[int]] = {prefix: set() for prefix in SUITES.values()}
-    others = []
-    for id in dict.fromkeys(ids):
-        prefix, _, number = id.partition("-")
-        if prefix in numbers and number.isdecimal():
-            numbers[prefix].add(int(number))
-        else:
-            others.append(id)
-    words = []
-    for prefix, own in numbers.items():
-        for _, group in itertools.groupby(enumerate(sorted(own)), lambda pair: pair[1] - pair[0]):
-            run = [f"{prefix}-{number}" for _, number in group]
-            words += [f"{run[0]}..{run[-1].partition('-')[2]}"] if run[2:] else run
-    return " ".join([*words, *others])
+def _fits(lines: Sequence[str]) -> bool:
+    return all(len(line.rstrip()) <= _WIDTH for line in lines)
 
 
-def _problems(results: Sequence[Result]) -> Iterator[str]:
-    """Those that have the same causes stand together, so that each fault is told once."""
-    groups: dict[object, list[Result]] = {}
-    for number, result in enumerate(results):
-        groups.setdefault(tuple(map(_fault, result.findings)) or number, []).append(result)
-    for first, *rest in groups.values():
-        yield f"{_subject(first)}: {first.message}"
+def _blocks(matrix: Matrix, numbers: Sequence[str]) -> Iterator[str]:
+    step = (_WIDTH - _LABEL - 1) // (len(numbers[-1]) + 1)
+    for first in range(0, len(numbers), step):
+        part = Matrix(matrix.rows, matrix.columns[first : first + step], matrix.results)
+        yield from [*_grid(part, numbers[first : first + step], letters=True), ""]
+
+
+def _key(matrix: Matrix) -> list[str]:
+    shown = {result.outcome for result in matrix.results.values()}
+    key = [f"{_LETTERS[outcome]}={outcome}" for outcome in GRAVEST_FIRST if outcome in shown]
+    return _wrap("  ".join(key), _WIDTH)
+
+
+def _grid(matrix: Matrix, heads: Sequence[str], *, letters: bool = False) -> list[str]:
+    def show(cell: Cell) -> str:
+        if cell is None:
+            return ""
+        return _LETTERS[cell] if letters else cell.upper() if cell is Outcome.FAILED else cell
+
+    table = [["", *heads]]
+    for row in matrix.rows:
+        cells = [show(matrix.cell(row, column)) for column in matrix.columns]
+        if any(cells):
+            first, *rest = _wrap(text.line(" ".join(ranges(row))), _LABEL - 1) or [""]
+            table += [[first, *cells], *([f" {more}", *[""] * len(cells)] for more in rest)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths[0] += letters
+    return [(" " if letters else "  ").join(map(str.ljust, row, widths)) for row in table]
+
+
+def _wrap(words: str, width: int, lead: str = "") -> list[str]:
+    return textwrap.wrap(
+        words, width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False
+    )
+
+
+def _problems(report: Report) -> Iterator[str]:
+    if reason := content.unexplained(report):
+        yield reason
+    for problem in content.problems(report):
+        first, *rest = problem.results
+        yield f"{content.subject(first)}: {first.message}"
         if rest:
-            yield f"  likewise: {', '.join(map(_subject, rest))}"
-        for finding in first.findings:
-            yield from (f"  {line}" for line in _finding(finding, first))
-
-
-def _fault(finding: Finding) -> object:
-    """A failed spawn also quotes the log of a daemon that the nodes' checks only name."""
-    return finding.id, finding.place, finding.evidence.partition("; its log says")[0]
-
-
-def _subject(result: Result) -> str:
-    return " ".join(filter(None, [result.label, result.variant]))
+            yield f"  likewise: {', '.join(map(content.subject, rest))}"
+        for cause in problem.causes:
+            yield from (f"  {line}" for line in _finding(cause.finding, first))
+            yield from (f"  also:  {sign}" for sign in cause.also)
+            yield from (f"  fix:   {fix}" for fix in cause.fixes or ["as above"])
 
 
 def _finding(finding: Finding, result: Result) -> list[str]:
@@ -120,18 +141,4 @@ def _finding(finding: Finding, result: Result) -> list[str]:
     count = len(result.findings)
     rank = f" ({result.findings.index(finding) + 1} of {count})" if count > 1 else ""
     place = [f"at:    {finding.place}"] if finding.place else []
-    return [f"cause: {finding.id}{rank}{evidence}", *place, f"fix:   {finding.fix}"]
-
-
-def _not_proven(report: Report) -> Iterator[str]:
-    reasons: dict[str, list[str]] = {}
-    for result in report.results:
-        if result.outcome is Outcome.NOT_PROVEN:
-            reasons.setdefault(result.message, []).append(result.requirement)
-    yield from (f"{_listed(ids)}: {reason}" for reason, ids in reasons.items())
-    yield from report.not_proven
-
-
-def printable(text: str) -> str:
-    """Text from pods and profiles must not drive the terminal."""
-    return re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+    return [f"cause: {finding.id}{rank}{evidence}", *place]

@@ -1,11 +1,69 @@
 """Write every report of a run."""
 
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from gpu_conformance.reports import json_report
-from gpu_conformance.reports.verdict import Report
+from gpu_conformance import progress
+from gpu_conformance.reports import folder as names
+from gpu_conformance.reports import json_report, junit, markdown, notebooks, prometheus
+from gpu_conformance.reports.verdict import RAN_TO_ITS_END, Outcome, Report, Result, Verdict
 
 
 def write_all(report: Report, folder: Path) -> None:
-    """`report` must be redacted already."""
-    json_report.write(report, folder)
+    """`report` must be redacted already. A format that fails is told of, and costs no other.
+
+    Gates read report.json, so its failure raises OSError, once the others say that the run failed.
+    """
+    try:
+        json_report.write(report, folder)
+    except Exception as error:
+        message = f"{json_report.FILE_NAME} could not be written: {_reason(error)}"
+        failure = Result(RAN_TO_ITS_END, None, Outcome.FAILED, message)
+        _write_others(replace(report, results=[*report.results, failure]), folder)
+        raise OSError(message) from error
+    _write_others(report, folder)
+
+
+def _write_others(report: Report, folder: Path) -> None:
+    for name, make in _FORMATS.items():
+        _write(folder / name, partial(make, report, folder))
+    if report.verdict is not Verdict.PASS:
+        _write(folder / names.BUNDLE, partial(_bundle, report, folder))
+
+
+def _write(path: Path, make: Callable[[], str | bytes]) -> None:
+    if os.path.lexists(path) and not names.is_own(path):
+        progress.say(f"{path} stays as it is, since this suite did not write it")
+        return
+    try:
+        made = make()
+        names.put(path, made.encode(errors="replace") if isinstance(made, str) else made)
+    except Exception as error:  # Even a bug in one format must not hide the verdict.
+        progress.say(f"{path} could not be written: {_reason(error)}")
+
+
+def _reason(error: Exception) -> str:
+    return (error.strerror if isinstance(error, OSError) else None) or repr(error)
+
+
+def _page(report: Report, folder: Path) -> str:
+    from gpu_conformance.reports import page  # So that the run's start does not wait for Jinja.
+
+    return page.render(report, *notebooks.read(report, folder))
+
+
+def _bundle(report: Report, folder: Path) -> bytes:
+    from gpu_conformance.reports import bundle  # A run that passes has no need of it.
+
+    return bundle.render(report, folder, _FORMATS)
+
+
+_FORMATS: dict[str, Callable[[Report, Path], str]] = {
+    names.JUNIT: lambda report, _: junit.render(report),
+    names.METRICS: lambda report, _: prometheus.render(report),
+    names.MARKDOWN: lambda report, _: markdown.render(report),
+    names.PAGE: _page,
+}

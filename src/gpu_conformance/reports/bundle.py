@@ -1,0 +1,144 @@
+"""The support bundle: one archive of a run, to attach to a public issue."""
+
+import io
+import json
+import platform
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from gpu_conformance import redaction
+from gpu_conformance.probes.outputs import FACTS_MIME_TYPE
+from gpu_conformance.reports import content, json_report, notebooks, terminal, text
+from gpu_conformance.reports.masking import Mask
+from gpu_conformance.reports.verdict import Report
+
+_MOST_OF_NOTEBOOKS = 10_000_000
+"""Characters in all. GitHub takes an attachment of up to 25 MB."""
+_MOST_OF_A_TEXT = 100_000
+_PACKAGES = ("pytest", "kubernetes", "papermill", "httpx")
+_README = """\
+{headline}
+
+A support bundle of one run of gpu-conformance.
+
+summary.txt    what the terminal showed at the end
+evidence.txt   each problem, with the events and logs that back it
+versions.txt   the suite, Python, GPUs, drivers, frameworks and images
+report.*, junit.xml, metrics.prom
+               the run's reports
+notebooks/     the executed notebooks, with only their text ({left_out} left out)
+
+It holds no values file, settings file or kubeconfig. Secrets read (hidden), and
+local folders (local). Users, e-mail addresses, hosts, IP addresses, nodes,
+clusters, cloud projects and GPU UUIDs have stand-ins such as node-1, where the
+run knew them or their form gave them away.
+
+Read it before you post it. Not masked: the names of profiles, images, labels,
+other namespaces and other workloads; a name in free text; the reasons of
+waivers; prices; and the code and output of your own notebooks.
+"""
+
+Format = Callable[[Report, Path], str]
+
+
+def render(report: Report, folder: Path, formats: Mapping[str, Format]) -> bytes:
+    """Each report is made anew from masked data, so that no escaping hides a name from the mask."""
+    mask = Mask(report, folder)
+    comparison = report.comparison and replace(report.comparison, carried={})
+    masked: Report = mask.data(replace(report, target_id="", comparison=comparison))
+    paths, left_out = notebooks.chosen(report, folder)
+    executed = dict(_notebooks(paths, folder, mask))
+    members = {
+        "README.txt": _README.format(
+            headline=content.headline(masked), left_out=left_out + len(paths) - len(executed)
+        ),
+        "summary.txt": f"{content.headline(masked)}\n{terminal.summary(masked)}\n",
+        "evidence.txt": "\n\n".join(_evidence(masked)) + "\n",
+        "versions.txt": "\n".join(map(text.line, _versions(masked))) + "\n",
+    }
+    with TemporaryDirectory() as scratch:
+        staged = Path(scratch)
+        for name, notebook in executed.items():
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / name).write_text(notebook)
+        for name, make in {json_report.FILE_NAME: _json, **formats}.items():
+            try:
+                members[name] = make(masked, staged)
+            except Exception as error:  # A bug in a format is just what a bundle should report.
+                members["README.txt"] += f"\n{name} is missing: {mask.text(repr(error))}\n"
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = text.SIGNATURE.encode()
+        for name, member in {**members, **executed}.items():
+            archive.writestr(name, redaction.text(member))
+    return packed.getvalue()
+
+
+def _json(report: Report, folder: Path) -> str:
+    json_report.write(report, folder)
+    return (folder / json_report.FILE_NAME).read_text()
+
+
+def _evidence(report: Report) -> Iterator[str]:
+    yield content.headline(report)
+    for result in report.results:
+        if result.details or result.findings:
+            title = text.line(f"== {content.subject(result)}: {result.outcome}")
+            yield f"{title}\n{terminal.failure(result)}"
+
+
+def _versions(report: Report) -> Iterator[str]:
+    yield content.headline(report)
+    yield f"gpu-conformance {report.version}"
+    yield f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            yield f"{package} {metadata.version(package)}"
+    yield report.target
+    yield from content.versions(report)
+
+
+def _notebooks(paths: list[Path], folder: Path, mask: Mask) -> Iterator[tuple[str, str]]:
+    room = _MOST_OF_NOTEBOOKS
+    for path in paths:
+        try:
+            notebook = json.dumps(mask.data(_only_text(notebooks.load(path))), indent=1)
+        except (ValueError, AttributeError, KeyError, TypeError):
+            continue
+        if len(notebook) <= room:
+            room -= len(notebook)
+            yield mask.text(path.relative_to(folder).as_posix()), notebook
+
+
+def _only_text(notebook: Any) -> Any:
+    """A picture cannot be masked, and the metadata holds local paths and parameters."""
+    last_facts = notebooks.last_facts(notebook)
+    for cell in notebook["cells"]:
+        cell.pop("attachments", None)
+        cell.update(metadata={}, source=_text(cell.get("source", "")))
+        if "outputs" in cell:
+            kept = (o for o in cell["outputs"] if o is last_facts or not notebooks.facts(o))
+            cell["outputs"] = [_output(output) for output in kept]
+    kernel = {k: v for k, v in notebook.get("metadata", {}).items() if k == "kernelspec"}
+    return {**notebook, "metadata": kernel}
+
+
+def _output(output: dict[str, Any]) -> dict[str, Any]:
+    if "text" in output:
+        return {**output, "text": _text(output["text"])}
+    if "traceback" in output:
+        return {**output, "traceback": [_text(line) for line in output["traceback"]]}
+    data: dict[str, Any] = {"text/plain": _text(output["data"].get("text/plain", "(left out)"))}
+    if facts := notebooks.facts(output):
+        data[FACTS_MIME_TYPE] = redaction.data(facts)
+    return {**output, "data": data, "metadata": {}}
+
+
+def _text(given: str | list[str]) -> str:
+    return text.clipped(redaction.text(text.plain("".join(given))), _MOST_OF_A_TEXT)

@@ -1,0 +1,96 @@
+"""The geometry of the page's timeline and training curves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpu_conformance.evidence.starts import Phase, Start
+from gpu_conformance.reports import content
+from gpu_conformance.reports.verdict import FrameworkRun, Report
+
+_MOST_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Span:
+    """`left` and `width` are percentages."""
+
+    phase: Phase | None
+    """What was waited for. None for the end of a wait that came to nothing."""
+    left: float
+    width: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    title: str
+    bars: Sequence[tuple[Start, Sequence[Span]]]
+    ticks: Sequence[tuple[float, str]]
+
+    @property
+    def phases(self) -> list[Phase | None]:
+        shown = {span.phase for _, spans in self.bars for span in spans}
+        return [phase for phase in (*Phase, None) if phase in shown]
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    caption: str
+    points: str
+    """In a square of 100 by 100."""
+    low: str
+    high: str
+
+
+def timelines(starts: Sequence[Start]) -> list[Timeline]:
+    """A class shares a clock, to show its ramp. Other spawns begin at zero, to be compared."""
+    seats = sorted((s for s in starts if s.role.startswith("class-")), key=lambda s: s.began)
+    others = [start for start in starts if not start.role.startswith("class-")]
+    groups = {
+        "Seconds from each request to the hub": [(start, 0.0) for start in others],
+        "The class: seconds from its first request": [(s, s.began - seats[0].began) for s in seats],
+    }
+    return [_timeline(title, placed) for title, placed in groups.items() if placed]
+
+
+def _timeline(title: str, placed: Sequence[tuple[Start, float]]) -> Timeline:
+    longest = max(1.0, *(at + max([s.seconds, *s.marks.values()]) for s, at in placed))
+    power = 10 ** math.floor(math.log10(longest / 5))
+    step = next(power * each for each in (1, 2, 5, 10, 20) if power * each * 5 >= longest)
+    count = math.ceil(longest / step)
+    scale = 100 / (count * step)
+    bars = []
+    for start, at in placed:
+        waits: list[tuple[Phase | None, float, float]] = list(start.spans())
+        if not start.is_ready:
+            waits.append((None, waits[-1][2] if waits else 0.0, start.seconds))
+        lengths = ((phase, since, max(0.0, until - since)) for phase, since, until in waits)
+        spans = [Span(p, round((at + t) * scale, 2), round(n * scale, 2), n) for p, t, n in lengths]
+        bars.append((start, spans))
+    ticks = [(round(n * step * scale, 2), f"{n * step:g}") for n in range(count + 1)]
+    return Timeline(title, bars, ticks)
+
+
+def curves(report: Report) -> list[Curve]:
+    platforms = content.own_platforms(report)
+    return [
+        _curve(each.variant, run) for each in platforms for run in each.frameworks if run.losses
+    ]
+
+
+def _curve(variant: str, run: FrameworkRun) -> Curve:
+    losses = run.losses
+    finite = [(step, loss) for step, loss in enumerate(losses) if math.isfinite(loss)]
+    low = min((loss for _, loss in finite), default=0.0)
+    high = max((loss for _, loss in finite), default=0.0)
+    steps, spread = max(1, len(losses) - 1), (high - low) or 1
+    drawn = [*finite[:: len(finite) // _MOST_POINTS + 1], *finite[-1:]]
+    points = " ".join(f"{n / steps * 100:.1f},{(high - y) / spread * 100:.1f}" for n, y in drawn)
+    caption = f"From {losses[0]:.3g} to {losses[-1]:.3g} in {len(losses)} steps"
+    if run.device:
+        caption += f", on {run.device}"
+    if missing := len(losses) - len(finite):
+        caption += f"; {missing} not finite"
+    return Curve(f"{variant}: {run.name}", caption, points, f"{low:.3g}", f"{high:.3g}")

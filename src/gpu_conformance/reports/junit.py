@@ -1,0 +1,83 @@
+"""JUnit XML: a suite for each variant. It is red exactly when the verdict is no pass."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from gpu_conformance.reports import content, terminal, text
+from gpu_conformance.reports.verdict import (
+    RAN_TO_ITS_END,
+    TESTED_A_GPU,
+    Outcome,
+    Report,
+    Result,
+)
+
+_TAGS = {Outcome.FAILED: "failure", Outcome.INCONCLUSIVE: "error", Outcome.PASSED: None}
+_MOST_TEXT = 20_000
+
+
+def render(report: Report) -> str:
+    results = list(report.results)
+    if reason := content.unexplained(report):
+        stopped = Result(RAN_TO_ITS_END, None, Outcome.INCONCLUSIVE, reason)
+        unproven = replace(stopped, requirement=TESTED_A_GPU, outcome=Outcome.FAILED)
+        results.append(stopped if report.interrupted else unproven)
+    root = Element("testsuites", _totals(results), name=content.headline(report))
+    by_variant: dict[str | None, list[Result]] = {}
+    for result in results:
+        by_variant.setdefault(result.variant, []).append(result)
+    began = datetime.fromtimestamp(report.began, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+    facts = {
+        "verdict": report.verdict,
+        "simulated": str(report.simulated).lower(),
+        "partial": str(report.partial).lower(),
+        "target": report.target,
+        "run_id": report.run_id,
+    }
+    for variant, own in by_variant.items():
+        name = text.line(variant or "hub")
+        suite = SubElement(root, "testsuite", _totals(own), name=name, timestamp=began)
+        properties = SubElement(suite, "properties")
+        for key, value in facts.items():
+            SubElement(properties, "property", name=key, value=text.line(value))
+        suite.extend(_case(result, name) for result in own)
+    if len(root):
+        SubElement(root[0], "system-out").text = terminal.summary(report)
+    indent(root)
+    comment = f"<!-- {content.headline(report)}. {text.SIGNATURE}. -->"
+    return f'<?xml version="1.0" encoding="utf-8"?>{comment}\n{tostring(root, "unicode")}\n'
+
+
+def _tag(result: Result) -> str | None:
+    """JUnit has no word for a warning or a waiver, and neither is a pass or a failure."""
+    return _TAGS.get(result.outcome, "skipped")
+
+
+def _totals(results: Sequence[Result]) -> dict[str, str]:
+    tags = Counter(map(_tag, results))
+    return {
+        "tests": str(len(results)),
+        "failures": str(tags["failure"]),
+        "errors": str(tags["error"]),
+        "skipped": str(tags["skipped"]),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }
+
+
+def _case(result: Result, suite: str) -> Element:
+    case = Element(
+        "testcase",
+        classname=f"gpu-conformance.{suite}",
+        name=text.line(result.label),
+        time=f"{result.seconds:.3f}",
+    )
+    if tag := _tag(result):
+        is_red = result.outcome in _TAGS
+        message = result.message if is_red else f"{result.outcome}: {result.message}"
+        kind = result.findings[0].id if is_red and result.findings else result.outcome
+        told = SubElement(case, tag, message=text.line(message, 1000), type=text.line(kind))
+        told.text = text.clipped(terminal.failure(result), _MOST_TEXT)
+    return case

@@ -1,0 +1,91 @@
+"""The outcome of each requirement on each variant."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gpu_conformance.reports.verdict import Outcome, Result
+from gpu_conformance.requirements import SUITES
+
+HUB = "(hub)"
+GRAVEST_FIRST = (
+    Outcome.FAILED,
+    Outcome.INCONCLUSIVE,
+    Outcome.WARNED,
+    Outcome.WAIVED,
+    Outcome.BLOCKED,
+    Outcome.NOT_PROVEN,
+    Outcome.PASSED,
+    Outcome.SKIPPED,
+)
+_PREFIXES = ["RUN", *SUITES.values()]
+
+Cell = Outcome | None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A row or a column may stand for several requirements or variants that fared alike."""
+
+    rows: Sequence[Sequence[str]]
+    columns: Sequence[Sequence[str]]
+    results: dict[tuple[str, str], Result]
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Matrix":
+        """Of several results in one cell, the gravest shows."""
+        ranked = sorted(results, key=lambda result: -GRAVEST_FIRST.index(result.outcome))
+        labels = sorted(dict.fromkeys(result.label for result in results), key=_order)
+        names = sorted(dict.fromkeys(r.variant or HUB for r in results), key=lambda n: n != HUB)
+        return cls(
+            [[label] for label in labels],
+            [[name] for name in names],
+            {(result.label, result.variant or HUB): result for result in ranked},
+        )
+
+    def result(self, row: Sequence[str], column: Sequence[str]) -> Result | None:
+        return self.results.get((row[0], column[0]))
+
+    def cell(self, row: Sequence[str], column: Sequence[str]) -> Cell:
+        result = self.result(row, column)
+        return result.outcome if result else None
+
+    def with_like_rows_joined(self) -> "Matrix":
+        """Within each suite."""
+        groups: dict[object, list[str]] = {}
+        for row in self.rows:
+            key = _order(row[0])[0], *(self.cell(row, column) for column in self.columns)
+            groups.setdefault(key, []).extend(row)
+        return Matrix(list(groups.values()), self.columns, self.results)
+
+    def with_like_columns_joined(self) -> "Matrix":
+        groups: dict[object, list[str]] = {}
+        for column in self.columns:
+            groups.setdefault(tuple(self.cell(row, column) for row in self.rows), []).extend(column)
+        return Matrix(self.rows, list(groups.values()), self.results)
+
+
+def ranges(ids: Iterable[str]) -> list[str]:
+    """The standard's are sorted, and three or more in a row become a range, as DRV-1..8."""
+    numbers: dict[str, set[int]] = {prefix: set() for prefix in _PREFIXES}
+    others = []
+    for id in dict.fromkeys(ids):
+        prefix, _, number = id.partition("-")
+        if prefix in numbers and number.isdecimal():
+            numbers[prefix].add(int(number))
+        else:
+            others.append(id)
+    words = []
+    for prefix, own in numbers.items():
+        for _, group in itertools.groupby(enumerate(sorted(own)), lambda pair: pair[1] - pair[0]):
+            run = [f"{prefix}-{number}" for _, number in group]
+            words += [f"{run[0]}..{run[-1].partition('-')[2]}"] if run[2:] else run
+    return [*words, *others]
+
+
+def _order(label: str) -> tuple[int, int]:
+    """As in the standard, and then the team's own."""
+    prefix, _, number = label.partition("[")[0].partition("-")
+    if prefix in _PREFIXES and number.isdecimal():
+        return _PREFIXES.index(prefix), int(number)
+    return len(_PREFIXES), 0

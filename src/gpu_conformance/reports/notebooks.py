@@ -1,0 +1,150 @@
+"""The executed notebooks, as text and PNG images of a bounded size. Nothing in them can run."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from gpu_conformance.probes.outputs import FACTS_MIME_TYPE
+from gpu_conformance.reports import text
+from gpu_conformance.reports.folder import NOTEBOOKS
+from gpu_conformance.reports.verdict import Outcome, Report
+
+MOST_CHARACTERS = 2_000_000
+"""Of all that a page shows."""
+_MOST_OF_ONE = 500_000
+_MOST_OF_A_BLOCK = 8_000
+_MOST_BYTES_READ = 20_000_000
+_MOST_OF_A_CLASS = 3
+_MOST_NOTEBOOKS = 100
+_MARKUP = 60
+_PNG = re.compile(r"iVBORw0KGgo[A-Za-z0-9+/]*={0,2}")
+
+
+@dataclass(frozen=True)
+class Block:
+    kind: Literal["prose", "code", "output", "facts", "error", "image", "note"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Notebook:
+    name: str
+    """As SERVER/FILE."""
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def raised(self) -> bool:
+        return any(block.kind == "error" for block in self.blocks)
+
+
+def chosen(report: Report, folder: Path) -> tuple[list[Path], int]:
+    """Those worth showing, with the ones of what failed first, and how many others there are."""
+    servers = {folder / name: each for each in report.platforms for name in each.notebooks}
+    failing = {result.variant for result in report.results if result.outcome is Outcome.FAILED}
+    seats = report.rehearsal.seats if report.rehearsal else ()
+    unlucky = {seat.start.role for seat in seats if seat.error and seat.start}
+
+    def role(path: Path) -> str:
+        return servers[path].role if path in servers else path.parent.name.partition(".")[2]
+
+    def rank(path: Path) -> tuple[bool, bool, bool, Path]:
+        has_failed = path in servers and servers[path].variant in failing
+        return role(path) not in unlucky, bool(role(path)), not has_failed, path
+
+    every = sorted((path for path in folder.glob(NOTEBOOKS) if not path.is_symlink()), key=rank)
+    surplus = set([path for path in every if role(path).startswith("class-")][_MOST_OF_A_CLASS:])
+    paths = [path for path in every if path not in surplus][:_MOST_NOTEBOOKS]
+    return paths, len(every) - len(paths)
+
+
+def load(path: Path) -> Any:
+    """Raises ValueError, with the reason."""
+    try:
+        if path.stat().st_size > _MOST_BYTES_READ:
+            raise ValueError(f"it is larger than {_MOST_BYTES_READ // 1_000_000} MB")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+        raise ValueError("it is not JSON") from None
+
+
+def read(report: Report, folder: Path) -> tuple[list[Notebook], int]:
+    """Those that fit on a page, and how many do not."""
+    paths, left_out = chosen(report, folder)
+    room, found = MOST_CHARACTERS, list[Notebook]()
+    for path in paths:
+        if room < _MOST_OF_A_BLOCK:
+            break
+        notebook = Notebook(f"{path.parent.name}/{path.name}")
+        try:
+            blocks = list(_blocks(load(path)))
+        except ValueError as error:
+            blocks = [Block("note", f"Cannot be shown: {error}.")]
+        except (AttributeError, KeyError, TypeError):
+            blocks = [Block("note", "Cannot be shown: it is not a notebook.")]
+        notebook.blocks.extend(_within(blocks, min(room, _MOST_OF_ONE)))
+        room -= sum(map(_size, notebook.blocks))
+        found.append(notebook)
+    return found, left_out + len(paths) - len(found)
+
+
+def facts(output: Any) -> Any:
+    return output.get("data", {}).get(FACTS_MIME_TYPE)
+
+
+def last_facts(notebook: Any) -> Any:
+    """A probe displays its facts anew after each step, and the last such output holds them all."""
+    outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+    return next(filter(facts, reversed(outputs)), None)
+
+
+def _size(block: Block) -> int:
+    """Once it is escaped."""
+    return len(block.text) + 4 * sum(map(block.text.count, "<>&\"'")) + _MARKUP
+
+
+def _within(blocks: list[Block], room: int) -> list[Block]:
+    """The error that ended a notebook is kept in any case."""
+    last_error = next((block for block in reversed(blocks) if block.kind == "error"), None)
+    kept = []
+    for block in blocks:
+        if (size := _size(block)) <= room or block is last_error:
+            kept.append(block)
+            room -= size
+    if missing := len(blocks) - len(kept):
+        kept.append(Block("note", f"Left out for their size: {missing} cells or outputs."))
+    return kept
+
+
+def _blocks(notebook: Any) -> Iterator[Block]:
+    last = last_facts(notebook)
+    for cell in notebook["cells"]:
+        if source := _text(cell.get("source", "")):
+            yield Block("code" if cell.get("cell_type") == "code" else "prose", source)
+        for output in cell.get("outputs", ()):
+            if output is last:
+                yield Block("facts", _text(json.dumps(facts(output), indent=1)))
+            elif not facts(output):
+                yield _output(output)
+
+
+def _output(output: Any) -> Block:
+    if output.get("output_type") == "error":
+        named = f"{output.get('ename')}: {output.get('evalue')}"
+        return Block("error", _text("\n".join(output.get("traceback", ())) or named))
+    if output.get("output_type") == "stream":
+        return Block("output", _text(output["text"]))
+    data = output.get("data", {})
+    if _PNG.fullmatch(image := "".join("".join(data.get("image/png", "")).split())):
+        return Block("image", image)
+    if "text/plain" in data:
+        return Block("output", _text(data["text/plain"]))
+    return Block("note", _text(f"An output that is not shown: {', '.join(data)}"))
+
+
+def _text(given: str | list[str]) -> str:
+    return text.plain(text.clipped("".join(given), _MOST_OF_A_BLOCK)).strip("\n")

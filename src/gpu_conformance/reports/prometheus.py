@@ -1,0 +1,127 @@
+"""Prometheus text, for a Pushgateway or node_exporter's textfile collector.
+
+No label holds a run's id, a user, a node or a message, so runs add no series to each other's.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+
+from gpu_conformance.reports import content, text
+from gpu_conformance.reports.verdict import ChangeKind, Outcome, Report, Verdict
+
+MOST_SERIES = 200
+"""Of each metric."""
+_MOST_LABEL = 120
+
+Samples = Iterable[tuple[Mapping[str, str], float | None]]
+
+
+def render(report: Report) -> str:
+    lines = [f"# {content.headline(report)}. {text.SIGNATURE}."]
+    left_out = 0
+    for name, meaning, samples in _metrics(report):
+        series = {_labels(labels): value for labels, value in samples if value is not None}
+        left_out += max(0, len(series) - MOST_SERIES)
+        lines += _family(name, meaning, list(series.items())[:MOST_SERIES])
+    lines += _family("series_left_out", "Series past a metric's limit.", [("", left_out)])
+    return "\n".join([*lines, ""])
+
+
+def _metrics(report: Report) -> Iterator[tuple[str, str, Samples]]:
+    results, counts = report.results, content.counts(report)
+    failed = [result for result in results if result.outcome is Outcome.FAILED]
+    yield (
+        "verdict",
+        "1 for the run's verdict.",
+        [({"verdict": v}, v is report.verdict) for v in Verdict],
+    )
+    for name, meaning, value in (
+        ("simulated", "1 if the GPUs were simulated.", report.simulated),
+        ("partial", "1 if the run was narrowed or cut short.", report.partial),
+        ("last_run_timestamp_seconds", "When the run ended.", report.began + report.seconds),
+        ("duration_seconds", "How long the run took.", report.seconds),
+        ("gpu_seconds", "GPU time that the test servers held.", report.gpu_minutes * 60),
+        ("waiver_expiry_timestamp_seconds", "When the first waiver in use ends.", _expiry(report)),
+    ):
+        yield name, meaning, [({}, value)]
+    yield "results", "Results by outcome.", [({"outcome": o}, counts.get(o, 0)) for o in Outcome]
+
+    variants = Counter({result.variant: 0 for result in results if result.variant})
+    variants.update(result.variant for result in failed if result.variant)
+    yield "variant_failures", "Failed results of a variant.", _counted("variant", variants)
+    requirements = Counter(result.requirement for result in failed)
+    yield (
+        "requirement_failures",
+        "Failed results of a requirement.",
+        _counted("requirement", requirements),
+    )
+    causes = Counter(
+        result.findings[0].id
+        for problem in content.problems(report)
+        for result in problem.results
+        if result.findings
+    )
+    yield "causes", "Results whose likeliest cause is this.", _counted("cause", causes)
+    if report.comparison:
+        kinds = Counter(change.kind for change in report.comparison.changes)
+        yield (
+            "changes",
+            "Changes since the baseline.",
+            [({"kind": k}, kinds[k]) for k in ChangeKind],
+        )
+
+    own = (start for start in report.starts if start.is_ready and not start.role)
+    starts = [({"variant": s.variant, "kind": _kind(s.is_cold)}, s.seconds) for s in own]
+    yield "start_seconds", "Until a variant's own server was ready.", starts
+    speeds = [
+        ({"variant": t.variant, "framework": t.framework}, t.tflops) for t in report.throughputs
+    ]
+    yield "tflops", "Of float32 matmuls, on a server's slowest GPU.", speeds
+    if rehearsal := report.rehearsal:
+        users = {
+            "asked": len(rehearsal.seats),
+            "served": len(rehearsal.served),
+            "failed": sum(seat.error is not None for seat in rehearsal.seats),
+        }
+        yield "class_users", "Of the class rehearsal.", _counted("state", Counter(users))
+        times = [
+            ({"kind": _kind(cold), "percentile": str(percentile)}, seconds)
+            for cold in (False, True)
+            for percentile, seconds in rehearsal.percentiles(cold=cold).items()
+        ]
+        yield "class_start_seconds", "Start times in the class rehearsal.", times
+
+
+def _kind(is_cold: bool) -> str:
+    return "cold" if is_cold else "warm"
+
+
+def _counted(label: str, counts: Counter[str]) -> Samples:
+    """The largest first, so that the limit drops the least."""
+    return [({label: name}, count) for name, count in counts.most_common()]
+
+
+def _expiry(report: Report) -> float | None:
+    days = [r.waiver.expires for r in report.results if r.waiver and r.outcome is Outcome.WAIVED]
+    if not days:
+        return None
+    last = datetime.fromisoformat(min(days)).replace(tzinfo=UTC)
+    return last.timestamp() + timedelta(days=1).total_seconds()
+
+
+def _labels(labels: Mapping[str, str]) -> str:
+    def quoted(value: str) -> str:
+        return text.line(value, _MOST_LABEL).replace("\\", r"\\").replace('"', r"\"")
+
+    pairs = ",".join(f'{name}="{quoted(value)}"' for name, value in labels.items())
+    return pairs and f"{{{pairs}}}"
+
+
+def _family(name: str, meaning: str, series: list[tuple[str, float]]) -> Iterator[str]:
+    name = f"gpu_conformance_{name}"
+    if series:
+        yield from (f"# HELP {name} {meaning}", f"# TYPE {name} gauge")
+    for labels, value in series:
+        yield f"{name}{labels} {f'{round(value, 3):.15g}' if math.isfinite(value) else 'NaN'}"
