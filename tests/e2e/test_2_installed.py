@@ -52,6 +52,17 @@ def test_it_passes_on_kind_in_an_empty_folder(cluster, tmp_path, source, options
     assert cluster.inventory() == before
 
 
+def test_a_running_hub_needs_no_extra(tmp_path, serve, monkeypatch):
+    programs = installing.environment(tmp_path)
+    installing.install(programs, installing.wheel(tmp_path))
+    monkeypatch.setenv("JUPYTERHUB_API_TOKEN", "a-token-for-no-hub")
+    options = ("--hub-url", serve(lambda path: (404, b"")), "--profile=gpu")
+    status, output = call(programs, "gpu-conformance", "run", *options, cwd=tmp_path)
+    assert status == 1, output
+    result = Run(status, output, tmp_path / "gpu-conformance-report")
+    assert list(result.failures.values()) == [["hub-url-wrong"]]
+
+
 THEIR_CONFTEST = """
 import pytest
 

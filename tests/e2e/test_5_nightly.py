@@ -1,6 +1,5 @@
 """The shipped CronJob, on kind beside production, with a stand-in for its image."""
 
-import json
 import shutil
 from contextlib import ExitStack
 
@@ -135,4 +134,4 @@ def test_a_nights_report_is_the_next_nights_baseline(night):
     first, second = night(), night()
     assert (first.status, second.status) == (0, 0)
     assert first.folder != second.folder
-    assert first.report["run_id"] in json.dumps(second.report["baseline"])
+    assert second.report["comparison"]["run_id"] == first.report["run_id"]
