@@ -40,6 +40,10 @@ class Lease:
     def labels(self) -> dict[str, str]:
         return {RUN_LABEL: self.run, EXPIRES_LABEL: str(self.expires)}
 
+    def marks(self, labels: Mapping[str, str]) -> bool:
+        """Whether an object with these labels is this run's."""
+        return self.labels.items() <= labels.items()
+
     @property
     def remaining(self) -> float:
         return max(0.0, self.expires - time.time())

@@ -24,6 +24,8 @@ SUITES = {
     "isolation": "ISO",
     "sharing": "SHR",
     "lifecycle": "LIF",
+    "autoscaling": "SCL",
+    "rehearsal": "CLS",
     "upgrade": "UPG",
     "notebooks": "NBK",
 }

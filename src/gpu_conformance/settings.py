@@ -243,7 +243,7 @@ class Settings(pydantic.BaseModel):
     stop_timeout: Seconds = 60
     hold: Annotated[float, Field(ge=0, le=86400), BeforeValidator(_number)] = 0
     users: Annotated[int, Field(gt=0, le=MOST_USERS), BeforeValidator(_number)] | None = None
-    ramp: Annotated[float, Field(ge=0, le=86400), BeforeValidator(_number)] = 30
+    class_ramp: Annotated[float, Field(ge=0, le=86400), BeforeValidator(_number)] = 30
     gpu_price: Price | None = None
     class_notebook: AnyPath | None = None
     scale_down: Seconds | None = None
@@ -268,8 +268,7 @@ class Settings(pydantic.BaseModel):
 
 
 def flag(name: str) -> str:
-    # pytest-xdist has a --ramp, and pytest does not start with two.
-    return "--class-ramp" if name == "ramp" else "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-")
 
 
 def load(

@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -63,3 +64,27 @@ def test_a_cluster_that_stops_answering_ends_every_wait(kube, monkeypatch):
     mirror = watch.Mirror(kube(lambda path: script.pop() if script else refusal), "/things")
     with closing(mirror), pytest.raises(KubeError, match=r"403 .* things is forbidden"):
         mirror.wait(lambda: not mirror.items(), 30)
+
+
+def test_objects_are_found_by_their_keys_as_those_change(kube):
+    def of(name, owner):
+        return item(name) | {"owner": owner}
+
+    steps = [("ADDED", of(name, "ada")) for name in "abc"]
+    steps += [("MODIFIED", of("a", "bo")), ("DELETED", of("b", "ada"))]
+    script, over, seen = [listing("1"), changes(*steps)], threading.Event(), []
+    connected = kube(lambda path: script.pop(0) if script else (over.wait(), listing("9"))[1])
+    options = {"keys": lambda each: [each["owner"]], "on_change": seen.append}
+    with closing(watch.Mirror(connected, "/things", **options)) as mirror:
+        assert mirror.wait(lambda: len(seen) == len(steps), 30)
+        assert (mirror.items("ada"), mirror.items("bo")) == ([of("c", "ada")], [of("a", "bo")])
+    over.set()
+
+
+def test_those_who_need_a_collection_at_once_share_one_watch(monkeypatch):
+    monkeypatch.setattr(watch, "Mirror", made := Mock())
+    with watch.shared("kube", "/things") as first:
+        with watch.shared("kube", "/things"):
+            assert made.call_count == 1
+        assert not first.close.called
+    first.close.assert_called_once()

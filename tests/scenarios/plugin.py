@@ -58,8 +58,10 @@ class Director:
         order = list(self._cases)
         session.items.sort(key=lambda item: order.index(_name(item)))
         plan = self._run.plan
-        for variant in [each for each in plan if self._cases[each.id]["is_alone"]]:
-            del plan[variant]
+        for variant in sorted(plan, key=lambda each: order.index(each.id)):
+            work = plan.pop(variant)
+            if not self._cases[variant.id]["is_alone"]:
+                plan[variant] = work
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item, nextitem):

@@ -82,7 +82,10 @@ class Scripted:
                 raise event
             yield event
 
-    def wait(self, check, timeout):
+    def wake(self, user):
+        pass
+
+    def wait(self, check, timeout, user=None):
         for _ in range(3) if timeout < 10 else itertools.islice(itertools.count(), 30_000):
             if result := check():
                 return result
@@ -98,8 +101,9 @@ class Scripted:
     def events(self, pod):
         return self.its_events
 
-    def claims(self):
-        return self.its_claims
+    def claims(self, user=None):
+        owners = (each["metadata"].get("annotations", {}).values() for each in self.its_claims)
+        return [c for c, own in zip(self.its_claims, owners, strict=True) if user in (None, *own)]
 
     def nodes(self):
         return self.its_nodes

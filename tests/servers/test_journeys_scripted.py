@@ -89,7 +89,7 @@ class Scheduling(Scripted):
     def endpoint(self, model, trouble, cancel):
         return None
 
-    def wait(self, check, timeout):
+    def wait(self, check, timeout, user=None):
         for _ in range(3 if timeout < 10 else 3000):
             if found := check():
                 return found

@@ -96,8 +96,8 @@ def test_a_server_that_a_borrowed_user_starts_is_never_stopped(scripted, pool_fo
 def test_gpu_minutes_count_only_pods_that_have_a_node(scripted, pool_for):
     pool = pool_for(SIX[:2], max_gpus=1)
     unplaced = pool.acquire(SIX[0])
-    pool.release(SIX[0])
     scripted.spec = {"nodeName": "gpu-node"}
+    pool.release(SIX[0])
     placed = pool.acquire(SIX[1])
     pool.close()
     assert unplaced.gpu_minutes == 0 < placed.gpu_minutes == placed.gpu_minutes

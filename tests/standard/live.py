@@ -56,6 +56,23 @@ RUNS = {
         **failed("cpu-astray", SPN_3="lacks pool In t4"),
     },
     "shares": passed(["gpu-70g-a100", "gpu-shared"], "SHR-1 DRV-6"),
+    "from zero": passed(["gpu-a"], "SPN-1 SCL-1 SCL-3"),
+    "slow driver": {**passed(["gpu-a"], "SPN-1 SCL-1"), **failed("gpu-a", SCL_3="gpu-node-held")},
+    "stock-out": failed("gpu-a", "inconclusive", SPN_1="cloud-stockout", SCL_1="cloud-stockout"),
+    "short timeout": failed(
+        "gpu-impatient", SPN_1="spawn-timeout-too-short", SCL_1="spawn-timeout-too-short"
+    ),
+    "placeholder": {
+        **passed(["gpu-a"], "SCL-2 CLS-2 CLS-3"),
+        **failed("gpu-a", CLS_1="hub-server-limit"),
+    },
+    "firm placeholder": failed("gpu-a", SCL_2="placeholder-does-not-give-way"),
+    "class": passed(["gpu-1"], "CLS-1 CLS-2 CLS-3"),
+    "class too large": {
+        **passed(["gpu"], "CLS-3"),
+        **failed("gpu", CLS_1="class-does-not-fit", CLS_2="1 of 4 users could not work"),
+    },
+    "class on one GPU": failed("gpu", CLS_3="2 users hold GPU-"),
     "upgrade": passed([None], "UPG-1 UPG-2 UPG-3"),
     "upgrade that loses": {
         **passed([None], "UPG-2"),

@@ -5,14 +5,27 @@ CPU with the devices renamed. What those recordings lack, and the cluster, is ma
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 from gpu_conformance.evidence.facts import Copy, Cuda, CudaDevice, Launch, Terminal
 from gpu_conformance.evidence.frameworks import TITLES, Framework
-from gpu_conformance.evidence.journeys import HandOver, Idled, Seen, Switch, Together, Upgraded
+from gpu_conformance.evidence.journeys import (
+    ColdStart,
+    GaveWay,
+    HandOver,
+    Idled,
+    ScaleDown,
+    Seen,
+    Switch,
+    Together,
+    Upgraded,
+)
 from gpu_conformance.evidence.pullers import Puller
+from gpu_conformance.evidence.rehearsal import Rehearsal, Seat
 from gpu_conformance.evidence.server import Evidence, Stopped
+from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.terms import Room
 from gpu_conformance.settings import Expectation, Notebook, Settings
@@ -87,6 +100,7 @@ def cuda(count, began=0):
 class Server:
     has_example_image = has_stand_in_image = may_be_simulated = may_count_as_failed = False
     has_started, architecture, sharing = True, "amd64", "none"
+    last_pod = start = None
     differences = adaptations = not_proven = claims = ()
 
     def __init__(self, variant, user="ada"):
@@ -114,6 +128,9 @@ class Server:
             self.variant, self.pod, nvidia_smi=self.nvidia_smi, frameworks=self.frameworks
         )
 
+    def after_spawn(self, call):
+        call()
+
     def hold(self):
         return self.later
 
@@ -135,6 +152,33 @@ GPU, CPU = variant("gpu", 2, node_selector=cluster.T4), variant("cpu")
 def seen(of, *numbers, **spec):
     its_pod = pod(gpus=len(numbers), nodeName="n", **spec)
     return Seen(of, its_pod, len(numbers), smi(*numbers) if numbers else NO_GPU)
+
+
+def start(**marks):
+    return Start(
+        "gpu", seconds=max(marks.values()), marks={Phase[k]: at for k, at in marks.items()}
+    )
+
+
+def placeholder(priority=-10, **spec):
+    return guest("user-placeholder-0", "StatefulSet", gpus=1, priority=priority, **spec)
+
+
+def guest(name, owner="ReplicaSet", annotations=(), **spec):
+    """A pod on the GPU node that is no user's."""
+    made = pod(name, nodeName="gpu-node", **spec)
+    owners = [{"kind": owner}] if owner else []
+    made.raw["metadata"].update(annotations=dict(annotations), ownerReferences=owners)
+    return made
+
+
+def seat(number, error=None, *, has_server=True):
+    marks = {"SERVER_READY" if has_server else "UNSCHEDULABLE": 5 + number}
+    gpus = (uuid(number),) if has_server and not error else ()
+    return Seat(f"user-{number}", start(**marks), gpus, 3, error)
+
+
+COLD = replace(start(SCALE_UP=10, SERVER_READY=600), is_cold=True, from_zero=True)
 
 
 class World:
@@ -181,3 +225,9 @@ class World:
             hand_over=lambda of: self.handed,
             idle=lambda of: self.idled,
         )
+        self.cold, self.scale_down = ColdStart(COLD), ScaleDown(300)
+        self.gave_way = GaveWay([placeholder()], pod(gpus=1), start(POD_CREATED=0, SCHEDULED=2))
+        self.autoscaling = SimpleNamespace(
+            configured=None, cold_start=lambda of: self.cold, giving_way=lambda of: self.gave_way
+        )
+        self.rehearsal = Rehearsal("gpu", [seat(0), seat(1)])

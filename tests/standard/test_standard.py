@@ -6,13 +6,13 @@ import pytest
 
 from gpu_conformance import bundled, cli
 from gpu_conformance.commands import standard
-from gpu_conformance.errors import ConformanceError
+from gpu_conformance.errors import ConformanceError, Inconclusive
 from gpu_conformance.requirements import SUITES, NotApplicable, NotProven
 from tests.scenarios import model
-from tests.standard import live
-from tests.standard.cases import CASES
+from tests.standard import cases, live, scaling_cases
 from tests.standard.made_up import World
 
+CASES = cases.CASES | scaling_cases.CASES
 TESTS = {each.requirement.id: each for suite in standard.suites() for each in suite.tests}
 
 
@@ -27,7 +27,8 @@ def ending(id, changes):
     except NotApplicable as error:
         return "skipped", str(error)
     except (AssertionError, ConformanceError) as error:
-        return "failed", f"{error} {[each.id for each in getattr(error, 'findings', ())]}"
+        outcome = "inconclusive" if isinstance(error, Inconclusive) else "failed"
+        return outcome, f"{error} {[each.id for each in getattr(error, 'findings', ())]}"
     return "passed", ""
 
 
@@ -35,8 +36,8 @@ def ending(id, changes):
     ("id", "case"),
     [
         pytest.param(id, case, id=f"{id}-{number}-{case[0]}")
-        for id, cases in CASES.items()
-        for number, case in enumerate(cases)
+        for id, own in CASES.items()
+        for number, case in enumerate(own)
     ],
 )
 def test_on_recorded_and_made_up_facts(id, case):
@@ -47,7 +48,7 @@ def test_on_recorded_and_made_up_facts(id, case):
 
 @pytest.mark.parametrize("outcome", ["passed", "failed"])
 def test_no_requirement_lacks_a_case(outcome):
-    recorded = {id for id, cases in CASES.items() if any(case[0] == outcome for case in cases)}
+    recorded = {id for id, own in CASES.items() if any(case[0] == outcome for case in own)}
     assert recorded == TESTS.keys()
     checked = {
         id for setup in model.load() for each in setup.scenarios if each.fix for id in each.check

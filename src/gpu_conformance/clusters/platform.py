@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gpu_conformance.diagnosis.platforms import AUTOPILOT_NODE, LABELS
+from gpu_conformance.evidence import autoscaler
 from gpu_conformance.evidence.cluster import Platform, RealCluster
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.kube.client import Kube, KubeError
@@ -12,7 +13,6 @@ from gpu_conformance.kube.client import Kube, KubeError
 EVERY_CLASS = "*"
 """In `static_storage`, where the classes or the volumes cannot be read."""
 
-_AUTOSCALER_STATUS = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 _SCALING_GROUPS = {"karpenter.sh", "cluster.x-k8s.io"}
 _MANAGED = (Platform.GKE, Platform.AUTOPILOT, Platform.EKS, Platform.AKS)
 _CLOUD = re.compile(
@@ -45,7 +45,7 @@ def survey(kube: Kube) -> RealCluster:
             listed(kube, "/api/v1/nodes", limit="100"),
             listed(kube, "/apis/storage.k8s.io/v1/storageclasses"),
             listed(kube, "/api/v1/persistentvolumes"),
-            _readable(kube, _AUTOSCALER_STATUS) is not None,
+            _readable(kube, autoscaler.PATH) is not None,
         )
     )
 

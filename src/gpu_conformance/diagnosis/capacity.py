@@ -134,7 +134,9 @@ def _unavailable(evidence: Evidence, suited: Sequence[Fit]) -> Iterator[Finding]
     broken = [each for each in serving if each.is_impaired or supply.is_unwell(each.node)]
     sound = [each for each in serving if not any(each is other for other in broken)]
     if not all(each.lacking(each.pods) for each in sound):
-        return  # One has room, so the obstacle is one that this does not know.
+        if evidence.is_of_a_class and not is_promised(evidence):
+            yield from holders.of_class(evidence, sound)
+        return  # One has room, so the obstacle is the run itself, or one that this does not know.
     yield from supply.of_nodes(evidence, broken)
     if prospect:
         yield from lateness(evidence)

@@ -37,6 +37,30 @@ def of_nodes(evidence: Evidence, fits: Sequence[Fit]) -> Iterator[Finding]:
     yield from [*stranded, *busy] if others and _is_by_strangers(others[0]) else [*busy, *stranded]
 
 
+def of_class(evidence: Evidence, fits: Sequence[Fit]) -> Iterator[Finding]:
+    """Some of `fits` would have room, but for the class's other users."""
+    own = {fit.node.name: [p for p in evidence.own_pods if p.node == fit.node.name] for fit in fits}
+    crowds = [(fit, [*fit.pods, *own[fit.node.name]]) for fit in fits]
+    if not all(fit.lacking(pods) for fit, pods in crowds):
+        return
+    lacking = sorted({name for fit, pods in crowds for name in fit.lacking(pods)})
+    stranded = sum(
+        fit.free(name, pods)
+        for fit, pods in crowds
+        for name in filter(node_marks.is_gpu, fit.demand.requests)
+        if name not in fit.lacking(pods)
+    )
+    seated = sum(bool(pod.user) for pods in own.values() for pod in pods)
+    told = f"with {seated} users seated, no node has {' or '.join(lacking)} left"
+    fix = "Raise the pool's maximum size, share its GPUs, or split the class."
+    if stranded:
+        told += f", which strands {stranded} GPUs"
+        fix = "Lower the profile's guarantees: `gpu-conformance plan --users N` says how far."
+    if others := [pod for fit in fits for pod in fit.pods if pod.gpus_held]:
+        told += f"; {_names(others)} hold GPUs too"
+    yield Finding("class-does-not-fit", told, fix)
+
+
 def _is_by_strangers(fit: Fit) -> bool:
     """Whether it would have room without its pods that hold no GPU."""
     return not fit.lacking([*_daemons(fit), *(pod for pod in fit.pods if pod.gpus_held)])

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+PATH = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
+
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ([+-]\d{4})")
 _STALE_SECONDS = 600  # It is written on every pass, 10 s apart by default.
 

@@ -1,10 +1,14 @@
 """What was seen on the journeys: tests that take several servers, or one user's several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpu_conformance.errors import ConformanceError
+from gpu_conformance.evidence.autoscaler import Group
 from gpu_conformance.evidence.facts import Cuda, NvidiaSmi
-from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.evidence.kube import Node, Pod
 from gpu_conformance.evidence.server import Stopped
+from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Variant
 
 
@@ -82,3 +86,36 @@ class Upgraded:
     had_home: bool
     """Whether the old server had a volume of its own to write to."""
     file_survived: bool
+
+
+@dataclass(frozen=True)
+class ColdStart:
+    """A spawn that found its pool at zero."""
+
+    start: Start
+    error: ConformanceError | None = None
+
+
+@dataclass(frozen=True)
+class GaveWay:
+    """A user's pod beside the GPU placeholders on its pool."""
+
+    placeholders: Sequence[Pod]
+    pod: Pod
+    start: Start | None = None
+    """Of a spawn that had to take a placeholder's room."""
+    why_not: str = ""
+    """Why there was no such spawn."""
+
+
+@dataclass(frozen=True)
+class ScaleDown:
+    """A pool that was at zero, once the run has left it for `seconds`."""
+
+    seconds: float
+    nodes: Sequence[Node] = ()
+    """Those that are left."""
+    pods: Sequence[Pod] | None = ()
+    """On those nodes. None where the run may not list them."""
+    groups: Sequence[Group] = ()
+    """The autoscaler's, that grew for the run."""

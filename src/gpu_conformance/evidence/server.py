@@ -57,6 +57,8 @@ class Evidence:
     """The hub's last error about this user."""
     inside: Inside | None = None
     terminal: Terminal | None = None
+    is_of_a_class: bool = False
+    """Whether the run's other pods are meant to run beside it."""
 
 
 @dataclass(frozen=True)

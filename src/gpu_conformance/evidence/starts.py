@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+CLASS_ROLE = "class-"
+"""The role of a class's server is this and a number."""
+
 
 class Phase(StrEnum):
     """In their order. A start shows only those that it went through."""
@@ -36,6 +39,12 @@ class Start:
     node: str | None = None
     groups: tuple[str, ...] = ()
     """The autoscaler's node groups that were to grow for it."""
+    has_preempted: bool = False
+    """Whether the scheduler made a pod give way to it."""
+
+    @property
+    def is_of_a_class(self) -> bool:
+        return self.role.startswith(CLASS_ROLE)
 
     @property
     def is_ready(self) -> bool:

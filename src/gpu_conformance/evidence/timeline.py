@@ -1,6 +1,6 @@
 """Note when a spawn reaches each phase, by one clock: the run's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpu_conformance.evidence import scaling
 from gpu_conformance.evidence.kube import Event, Node, Pod
@@ -23,15 +23,10 @@ class Timeline:
         self._node: str | None = None
         self._groups: set[str] = set()
         self._had_pool: bool | None = None
-        self._unready: set[str] = set()
+        self._is_nominated = False
         self._nodes: dict[tuple[str, Phase], float] = {}
         self._first: set[str] | None = None
         self._ended: float | None = None
-
-    @property
-    def phase(self) -> Phase | None:
-        """The last that it has reached."""
-        return next(filter(self._marks.__contains__, reversed(Phase)), None)
 
     def note(self, at: float, pod: Pod | None, events: Sequence[Event]) -> None:
         """Without a pod, `events` are those that the hub relays."""
@@ -40,6 +35,8 @@ class Timeline:
             reached.add(Phase.POD_CREATED)
         if pod and pod.condition("PodScheduled").get("reason") == "Unschedulable":
             reached.add(Phase.UNSCHEDULABLE)
+        if pod and not pod.node and pod.status.get("nominatedNodeName"):
+            self._is_nominated |= Phase.UNSCHEDULABLE in reached
         if pod and pod.node:
             self._node = pod.node
             reached.add(Phase.SCHEDULED)
@@ -49,11 +46,14 @@ class Timeline:
             self._groups = self._groups | scaling.promised_groups(events)
         self._marks = dict.fromkeys(reached, at) | self._marks
 
-    def note_nodes(self, at: float, nodes: Sequence[Node], suited: Sequence[Node]) -> None:
-        """While it has no node. `suited` are those that would take it if they were empty."""
+    def note_nodes(
+        self, at: float, nodes: Sequence[Node], settled: Collection[str], had_pool: bool
+    ) -> None:
+        """While it has no node. Only the first call's `settled` and `had_pool` count: the nodes
+        that were past their start, and whether one of those would take the pod if it were empty.
+        """
         if self._first is None:
-            self._first = {node.name for node in nodes if node.ready and _has_gpus(node, suited)}
-            self._had_pool = any(node.name in self._first for node in suited)
+            self._had_pool, self._first = had_pool, set(settled)
         for node in nodes:
             if node.name not in self._first and node.ready:
                 self._nodes.setdefault((node.name, Phase.NODE_READY), at)
@@ -83,6 +83,7 @@ class Timeline:
             is_cold=is_cold,
             from_zero=is_cold and self._had_pool is False,
             node=node,
+            has_preempted=self._is_nominated,
             groups=tuple(sorted(self._groups)),
         )
 
@@ -95,11 +96,6 @@ class Timeline:
             if self._first is not None and (at := min(times, default=scheduled)) is not None:
                 found[phase] = at
         return found
-
-
-def _has_gpus(node: Node, suited: Sequence[Node]) -> bool:
-    """Whether it is complete. One that suits the pod may still be waiting for its driver."""
-    return bool(node.gpus) or all(each.name != node.name for each in suited)
 
 
 def _has_image(pod: Pod | None, events: Sequence[Event]) -> bool:

@@ -68,6 +68,10 @@ class HubApi:
     def patience(self, seconds: float) -> None:
         self._transport.patience = seconds
 
+    def stop_waiting_when_full(self) -> None:
+        """From now on a spawn beyond the hub's `active_server_limit` fails at once."""
+        self._transport.waits_when_full = False
+
     def close(self) -> None:
         """Calls under way, and later ones, raise Cancelled. Progress streams end."""
         self._transport.close()

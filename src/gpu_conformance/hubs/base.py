@@ -96,9 +96,11 @@ class Hub:
             raise NoCluster("this needs the server's pod, which the run has no access to")
         return self.cluster
 
-    def wait(self, check: Callable[[], T | None], timeout: float) -> T | None:
-        """The first true result of `check`, or None at the timeout."""
-        return self.cluster.wait(check, timeout) if self.cluster else wait(check, timeout)
+    def wait(
+        self, check: Callable[[], T | None], timeout: float, user: str | None = None
+    ) -> T | None:
+        """The first true result of `check`, or None at the timeout. `user` is whom it is about."""
+        return self.cluster.wait(check, timeout, user) if self.cluster else wait(check, timeout)
 
     def nodes(self) -> list[Node]:
         """None of them where the run may not list them."""

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
 
-from gpu_conformance import progress
+from gpu_conformance import progress, redaction
 from gpu_conformance.clusters.base import Cluster, Site
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.evidence.kube import Json, Pod
@@ -74,7 +74,9 @@ class Deployed:
 
 
 def render(site: Site, config: HubConfig, options: harness.Options, lease: Lease) -> Rendered:
-    return config.render(site, lease, _python(site, config, options, lease))
+    rendered = config.render(site, lease, _python(site, config, options, lease))
+    redaction.learn_from(rendered.objects)
+    return rendered
 
 
 def _python(site: Site, config: HubConfig, options: harness.Options, lease: Lease) -> str:
@@ -84,7 +86,8 @@ def _python(site: Site, config: HubConfig, options: harness.Options, lease: Leas
 @cache
 def _token(lease: Lease) -> str:
     """One for the run, so that what is installed is what was rendered and audited."""
-    return secrets.token_hex(32)
+    redaction.learn(token := secrets.token_hex(32))
+    return token
 
 
 def deploy(
@@ -142,7 +145,8 @@ def _install(
     running = {pod.uid: _template(watch, pod) for pod in watch.pods() if over}
     _create(kube, stubs, lease)
     python = _python(cluster.site, config, options, lease)
-    for item in config.install(cluster, lease, python, over).objects:
+    redaction.learn_from(objects := config.install(cluster, lease, python, over).objects)
+    for item in objects:
         kube.patch_if_there(kube.path_of(item, lease.name), {"metadata": {"labels": lease.labels}})
     outdated = {
         pod.uid
@@ -201,6 +205,7 @@ def _make_room(stack: ExitStack, cluster: Cluster, lease: Lease, binding: Json |
 
 
 def _create(kube: Kube, stubs: Sequence[Json], lease: Lease) -> None:
+    redaction.learn_from(list(stubs))
     for stub in stubs:
         metadata = {**stub["metadata"], "labels": lease.labels}
         kube.apply([{**stub, "metadata": metadata}], lease.name)

@@ -1,13 +1,15 @@
 """What a run must heed on the hub that it tests."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpu_conformance.evidence.cluster import Platform
 from gpu_conformance.evidence.kube import Node
 from gpu_conformance.hubs.controls import Controls
 from gpu_conformance.hubs.users import Users
 from gpu_conformance.lease import Lease
+from gpu_conformance.pools.classroom import Classroom
+from gpu_conformance.pools.placement import Demand
 
 FITTED = "your nodes: these were made to fit the config (--pools describes yours)"
 
@@ -25,6 +27,8 @@ class Room:
     makes_pools: bool = True
     """Whether it may make a pool on demand, as GKE can."""
     platform: Platform | None = None
+    seat: Callable[[Demand, int], Classroom] | None = field(default=None, repr=False)
+    """On kind, turns the nodes into those that this many such pods would bring up."""
 
 
 @dataclass(frozen=True)

@@ -41,11 +41,16 @@ class TooBusy(Inconclusive):
     """The hub has refused a request with 429 for as long as the run would wait."""
 
 
+class HubFull(TooBusy):
+    """The hub has as many servers as it allows, and the run's own are among them."""
+
+
 class Transport:
     """Safe to share between threads."""
 
     def __init__(self, url: str, token: str, ca: Path | None) -> None:
         self.patience = 60.0
+        self.waits_when_full = True
         self._url, self._token = url, token
         self._http = route.client(f"{url}hub/api/", {"Authorization": f"token {token}"}, ca)
         self._closed = threading.Event()
@@ -180,6 +185,10 @@ class Transport:
         asked = answers.retry_after(response)
         pause = min(pause, left) if asked is None else max(asked, 1)
         cause = self._cause(response)
+        if "Active user limit exceeded" in cause and not self.waits_when_full:
+            fix = "Raise hub.activeServerLimit to the class and the hub's other users together."
+            finding = Finding("hub-server-limit", f"the hub answers 429: {cause}", fix)
+            raise HubFull("the hub takes no more servers", findings=[finding])
         if left <= 0 or pause > left:
             raise TooBusy(f"the hub is too busy for {request}: {cause}")
         progress.say(f"The hub is busy, so {request} waits {pause:.0f} s: {cause}")

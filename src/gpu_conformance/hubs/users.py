@@ -22,6 +22,12 @@ _REMOVAL_SECONDS = 180
 _POLL_SECONDS = 1.0
 
 
+def for_a_class(names: Sequence[str], users: int | None) -> list[str]:
+    """`names`, and after them numbered ones until there are `users`."""
+    numbered = (f"{PREFIX}{number}" for number in range(1, (users or 0) + 1))
+    return list(dict.fromkeys([*names, *numbered]))[: max(len(set(names)), users or 0)]
+
+
 class Users(Protocol):
     @property
     def names(self) -> Sequence[str]: ...

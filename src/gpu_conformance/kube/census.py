@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from gpu_conformance.evidence.autoscaler import Status
 from gpu_conformance.evidence.kube import Node, Pod
 from gpu_conformance.net.background import in_background
 
+_STATUS_SECONDS = 2
 _REST = 4
 """After a listing, this many times its duration passes before the next."""
 
@@ -25,6 +27,16 @@ class Census:
         self._lock = threading.Lock()
         self._last: Future[Count] | None = None
         self._began = self._rests_until = 0.0
+        self._reading = threading.Lock()
+        self._status: Status | None = None
+        self._status_until = 0.0
+
+    def status(self, read: Callable[[], Status | None]) -> Status | None:
+        """The autoscaler's, as it was a moment ago."""
+        with self._reading:
+            if time.monotonic() >= self._status_until:
+                self._status, self._status_until = read(), time.monotonic() + _STATUS_SECONDS
+            return self._status
 
     def since(self, moment: float, take: Callable[[], Count]) -> Future[Count] | None:
         """One that began at `moment` or later. None while it is too soon for another."""

@@ -74,6 +74,11 @@ class Kube:
     def get(self, path: str, **query: str) -> Json:
         return self._call("GET", path, query)
 
+    def text(self, path: str, **query: str) -> str:
+        """What is not JSON, such as a log."""
+        with self._request("GET", path, query) as response:
+            return response.read().decode(errors="replace")
+
     def create(self, path: str, body: Json) -> Json:
         """`path` is the collection's."""
         return self._call("POST", path, {}, body)
@@ -156,8 +161,7 @@ class Kube:
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/log"
         query = {"container": container, "tailLines": str(lines)}
         try:
-            with self._request("GET", path, query) as response:
-                return response.read().decode(errors="replace").splitlines()
+            return self.text(path, **query).splitlines()
         except KubeError as error:
             return [f"(no log: {error})"]
 

@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 
 from gpu_conformance import progress
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.kube.objects import find, tolerating
-from gpu_conformance.kube.watch import Mirror
+from gpu_conformance.kube.watch import shared
 from gpu_conformance.lease import Lease
 
 PATH = "/api/v1/persistentvolumes"
@@ -55,8 +55,9 @@ def release(
 
     One that would be retained is deleted too, but only if it was provisioned for its claim.
     """
+    watching = ExitStack()
     try:
-        volumes = Mirror(kube, PATH)
+        volumes = watching.enter_context(shared(kube, PATH))
     except KubeError as error:
         if error.status != 403:
             raise
@@ -71,7 +72,7 @@ def release(
                 obstacles[uid] = _obstacle(kube, own[uid], lease)
         return all(map(obstacles.get, own))
 
-    with closing(volumes):
+    with watching:
         volumes.wait(is_settled, PATIENCE_SECONDS if patience is None else patience)
         left = list(filter(is_own, volumes.items()))
     if left:

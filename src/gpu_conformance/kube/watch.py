@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from gpu_conformance.errors import ConformanceError
@@ -14,6 +15,7 @@ T = TypeVar("T")
 _RETRY_SECONDS = 0.5
 _GIVE_UP_SECONDS = 20
 _TICK_SECONDS = 0.2
+_USER = "hub.jupyter.org/username"
 
 
 def wait(
@@ -32,9 +34,18 @@ class Mirror:
     """One collection, listed and then watched. A watch that expires or drops is listed again."""
 
     def __init__(
-        self, kube: Kube, path: str, changed: threading.Condition | None = None, **query: str
+        self,
+        kube: Kube,
+        path: str,
+        changed: threading.Condition | None = None,
+        keys: Callable[[Json], Iterable[str]] = lambda item: (),
+        on_change: Callable[[Json], None] = lambda item: None,
+        **query: str,
     ) -> None:
+        """`items` can find an object by each of its `keys`."""
         self._kube, self._path, self._query = kube, path, query
+        self._keys, self._on_change = keys, on_change
+        self._index: dict[str, dict[str, Json]] = {}
         self._changed = changed or threading.Condition()
         self._closed = threading.Event()
         self._items: dict[str, Json] = {}
@@ -42,12 +53,12 @@ class Mirror:
         version = self._list()
         threading.Thread(target=self._follow, args=(version,), name="watch", daemon=True).start()
 
-    def items(self) -> list[Json]:
+    def items(self, key: str | None = None) -> list[Json]:
         """Raises KubeError, rather than give stale objects, while the cluster is out of reach."""
         with self._changed:
             if self._error:
                 raise self._error
-            return list(self._items.values())
+            return list((self._items if key is None else self._index.get(key, {})).values())
 
     def wait(self, check: Callable[[], T | None], timeout: float) -> T | None:
         """The first true result of `check`, or None at the timeout.
@@ -62,7 +73,9 @@ class Mirror:
     def _list(self) -> str:
         listing = self._kube.get(self._path, **self._query)
         with self._changed:
-            self._items = {item["metadata"]["uid"]: item for item in listing["items"]}
+            self._items, self._index = {}, {}
+            for item in listing["items"]:
+                self._store(item)
             self._error = None
             self._changed.notify_all()
         return str(listing["metadata"]["resourceVersion"])
@@ -93,42 +106,95 @@ class Mirror:
             if change["type"] == "BOOKMARK":
                 continue
             with self._changed:
-                if change["type"] == "DELETED":
-                    self._items.pop(item["metadata"]["uid"], None)
-                else:
-                    self._items[item["metadata"]["uid"]] = item
+                self._store(item, is_gone=change["type"] == "DELETED")
                 self._changed.notify_all()
+            self._on_change(item)
         return reached
+
+    def _store(self, item: Json, *, is_gone: bool = False) -> None:
+        uid = item["metadata"]["uid"]
+        keys = set() if is_gone else set(self._keys(item))
+        for key in set(self._keys(self._items[uid])) - keys if uid in self._items else ():
+            del self._index[key][uid]
+            if not self._index[key]:
+                del self._index[key]
+        for key in keys:
+            self._index.setdefault(key, {})[uid] = item
+        if is_gone:
+            self._items.pop(uid, None)
+        else:
+            self._items[uid] = item
+
+
+_sharing = threading.Lock()
+_shared: dict[tuple[Kube, str], tuple[Mirror, int]] = {}
+
+
+@contextmanager
+def shared(kube: Kube, path: str) -> Iterator[Mirror]:
+    """One mirror for all who need that collection at the same time."""
+    with _sharing:
+        mirror, users = _shared.get((kube, path)) or (Mirror(kube, path), 0)
+        _shared[kube, path] = mirror, users + 1
+    try:
+        yield mirror
+    finally:
+        with _sharing:
+            if users := _shared.pop((kube, path))[1] - 1:
+                _shared[kube, path] = mirror, users
+            else:
+                mirror.close()
 
 
 class NamespaceWatch:
-    """A namespace's pods, their claims and their events. One serves all of a hub's users."""
+    """A namespace's pods, their claims and their events. One serves all of a hub's users, and
+    what is asked about one user costs the same however many there are.
+    """
 
     def __init__(self, kube: Kube, namespace: str) -> None:
         self.kube, self.namespace = kube, namespace
         base, changed = f"/api/v1/namespaces/{namespace}", threading.Condition()
-        self._pods = Mirror(kube, f"{base}/pods", changed)
-        self._events = Mirror(kube, f"{base}/events", changed)
-        self._claims = Mirror(kube, f"{base}/persistentvolumeclaims", changed)
-        self.wait = self._pods.wait
+        self._changed = changed
+        self._of_user: dict[str, threading.Condition] = {}
+        self._pods = Mirror(kube, f"{base}/pods", changed, _names, self._wake_owner)
+        self._events = Mirror(kube, f"{base}/events", changed, _subject)
+        self._claims = Mirror(
+            kube, f"{base}/persistentvolumeclaims", changed, _names, self._wake_owner
+        )
+
+    def wait(
+        self, check: Callable[[], T | None], timeout: float, user: str | None = None
+    ) -> T | None:
+        """As `Mirror.wait`. With `user`, changes to others' pods do not call `check`."""
+        own = self._of_user.setdefault(user, threading.Condition()) if user else self._changed
+        return wait(check, timeout, own)
+
+    def wake(self, user: str) -> None:
+        """Have those who wait for this user look again."""
+        if own := self._of_user.get(user):
+            with own:
+                own.notify_all()
 
     def pods(self) -> list[Pod]:
         return [Pod(item) for item in self._pods.items()]
 
     def user_pod(self, user: str) -> Pod | None:
         """That of their default server."""
-        own = (pod for pod in self.pods() if pod.user == user)
+        own = map(Pod, self._pods.items(f"of {user}"))
         return next((p for p in own if not p.annotations.get("hub.jupyter.org/servername")), None)
 
-    def claims(self) -> list[Json]:
-        return self._claims.items()
+    def claims(self, user: str | None = None) -> list[Json]:
+        """With `user`, those that the hub has made for them."""
+        return self._claims.items(user and f"of {user}")
 
     def events(self, pod: Pod) -> list[Event]:
         """Its own, and those of its claims."""
-        claims = (claim["metadata"] for claim in self.claims())
-        uids = {pod.uid, *(claim["uid"] for claim in claims if claim["name"] in pod.claim_names)}
-        own = (e for e in self._events.items() if e["involvedObject"].get("uid") in uids)
-        return [Event.of(event) for event in own]
+        claims = (claim for name in pod.claim_names for claim in self._claims.items(name))
+        uids = dict.fromkeys([*(claim["metadata"]["uid"] for claim in claims), pod.uid])
+        return [Event.of(event) for uid in uids for event in self._events.items(uid)]
+
+    def _wake_owner(self, item: Json) -> None:
+        self.wake(Pod(item).user or "")
 
     def refusals(self) -> list[Event]:
         """The events in which a controller says that it cannot create a pod."""
@@ -138,3 +204,12 @@ class NamespaceWatch:
         self._pods.close()
         self._events.close()
         self._claims.close()
+
+
+def _names(item: Json) -> list[str]:
+    user = (item["metadata"].get("annotations") or {}).get(_USER)
+    return [item["metadata"]["name"], *([f"of {user}"] if user else [])]
+
+
+def _subject(event: Json) -> list[str]:
+    return [event["involvedObject"].get("uid", "")]

@@ -7,13 +7,15 @@ import pytest
 
 from gpu_conformance.diagnosis import nodes
 from gpu_conformance.errors import NoCluster, Unprovable
-from gpu_conformance.evidence.journeys import Upgraded
+from gpu_conformance.evidence.journeys import ScaleDown, Upgraded
 from gpu_conformance.evidence.kube import Node
+from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.hubs.terms import FITTED
 from gpu_conformance.plugin import session
 from gpu_conformance.plugin.items import NOTEBOOK_FIXTURE, VARIANT_FIXTURE
+from gpu_conformance.servers.autoscaling import Autoscaling
 from gpu_conformance.servers.journeys import Journeys
 from gpu_conformance.servers.server import Server, file_name
 from gpu_conformance.settings import Notebook, Settings
@@ -121,8 +123,28 @@ def journeys(pytestconfig: pytest.Config, hub: Hub) -> Iterator[Journeys]:
 
 
 @pytest.fixture
+def autoscaling(pytestconfig: pytest.Config, journeys: Journeys) -> Autoscaling:
+    """What a pool's autoscaler and its placeholders did for the run's users."""
+    return pytestconfig.stash[session.KEY].autoscaling
+
+
+@pytest.fixture
+def scale_down(autoscaling: Autoscaling, pool_variant: Variant) -> ScaleDown:
+    """What is left of each pool that was at zero. Tests that take this need --scale-down."""
+    return autoscaling.scale_down(pool_variant)
+
+
+@pytest.fixture
+def rehearsal(
+    pytestconfig: pytest.Config, journeys: Journeys, one_gpu_variant: Variant
+) -> Rehearsal:
+    """What a class met. Tests that take this run only with --users."""
+    return pytestconfig.stash[session.KEY].rehearse(one_gpu_variant)
+
+
+@pytest.fixture
 def gpu_nodes(hub: Hub) -> list[Node]:
-    """The cluster's GPU nodes, less those that come or go. Tests that take this run last."""
+    """The cluster's GPU nodes, less those that come or go. Tests that take this run late."""
     if hub.terms.room.is_fitted:
         raise Unprovable(FITTED)
     if not (every := hub.nodes()):

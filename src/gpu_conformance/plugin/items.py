@@ -18,7 +18,10 @@ class Stage(IntEnum):
     VARIANTS = 1
     JOURNEYS = 2
     CLUSTER = 3
-    """Last, since a pool that was at zero has nodes only then."""
+    """Late, since a pool that was at zero has nodes only then."""
+    CLASS = 4
+    """On kind it changes the nodes."""
+    SCALE_DOWN = 5
 
 
 def requirement_of(item: pytest.Item) -> Requirement:
@@ -40,11 +43,19 @@ def variant_of(item: pytest.Item | None) -> Variant | None:
 
 def case_of(item: pytest.Item) -> str | None:
     """Which of a variant's several runs of one requirement it is."""
+    return notebook.path.name if (notebook := notebook_of(item)) else None
+
+
+def notebook_of(item: pytest.Item) -> Notebook | None:
     notebook = _parameter(item, NOTEBOOK_FIXTURE)
-    return notebook.path.name if isinstance(notebook, Notebook) else None
+    return notebook if isinstance(notebook, Notebook) else None
 
 
 def stage_of(item: pytest.Item) -> Stage:
+    if takes(item, "scale_down"):
+        return Stage.SCALE_DOWN
+    if takes(item, "rehearsal"):
+        return Stage.CLASS
     if takes(item, "journeys"):
         return Stage.JOURNEYS
     if variant_of(item):

@@ -54,7 +54,7 @@ _FLAGS = {
     "stop_timeout": ("SECONDS", "the time that a stopped server has to free its GPUs (60)"),
     "hold": ("SECONDS", "look at each GPU again once its server has run this long (0)"),
     "users": ("N", "rehearse a class: this many users hold a GPU server at once"),
-    "ramp": ("SECONDS", "the time over which the class arrives (30)"),
+    "class_ramp": ("SECONDS", "the time over which the class arrives (30)"),
     "gpu_price": ("PRICE", "of one GPU for an hour, for the class's cost"),
     "class_notebook": ("FILE", "a notebook that each user of the class runs too"),
     "scale_down": ("SECONDS", "wait this long for a pool that was at zero to return there"),
@@ -69,7 +69,7 @@ _SWITCHES = {
     "dry_run": "print the adaptations and the rendered objects, and create nothing",
 }
 _NEEDS = {
-    **dict.fromkeys(("ramp", "gpu_price", "class_notebook"), "users"),
+    **dict.fromkeys(("class_ramp", "gpu_price", "class_notebook"), "users"),
     **dict.fromkeys(("start_tolerance", "throughput_tolerance"), "baseline"),
 }
 _KIND_FLAGS = ("cluster_name", "kubeconfig", "kind_image", "kind_bin", "kind_kubectl_bin")

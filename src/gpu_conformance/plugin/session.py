@@ -1,13 +1,14 @@
 """Tie the target and its servers to the pytest session: open, order, release, close."""
 
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 
 import pytest
 
 from gpu_conformance import bundled, signals
-from gpu_conformance.errors import UsageError
+from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.evidence.kube import Node
 from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Variant
@@ -17,18 +18,24 @@ from gpu_conformance.plugin.items import (
     VARIANT_FIXTURE,
     Needs,
     Stage,
+    notebook_of,
     requirement_of,
     stage_of,
     takes,
     variant_of,
 )
 from gpu_conformance.reports import folder
+from gpu_conformance.servers import rehearsing, room
+from gpu_conformance.servers.autoscaling import Autoscaling
 from gpu_conformance.servers.journeys import Journeys
 from gpu_conformance.servers.pool import ServerPool
+from gpu_conformance.servers.probing import Work
 from gpu_conformance.servers.server import Server
 from gpu_conformance.target import Target
 
 KEY = pytest.StashKey["Session"]()
+# Tests that take one of these fixtures run only with its setting.
+_ASKED_FOR_BY = {"upgraded": "upgrade_from", "rehearsal": "users", "scale_down": "scale_down"}
 
 
 class Session:
@@ -37,9 +44,10 @@ class Session:
         self.servers: dict[Variant, Server] = {}
         """Each server that a test has had."""
         self.needs = Needs(())
-        self.plan: dict[Variant, set[str]] = {}
-        """The variants that may start ahead of their tests, and their probes."""
+        self.plan: dict[Variant, list[Work]] = {}
+        """The variants that may start ahead of their tests, and what is to run in each."""
         self.rehearsal: Rehearsal | None = None
+        self._unrehearsed: ConformanceError | None = None
         self._pool: ServerPool | None = None
         stack = self._stack = ExitStack()
         config.add_cleanup(stack.close)
@@ -56,6 +64,27 @@ class Session:
         target = self.target
         pool = self._open_pool()
         return Journeys(target.hub, target.settings, pool, target.variants, self.servers)
+
+    @cached_property
+    def autoscaling(self) -> Autoscaling:
+        target, pool = self.target, self._open_pool()
+        return Autoscaling(target.hub, target.settings, pool, self.journeys, target.given.values)
+
+    def rehearse(self, variant: Variant) -> Rehearsal:
+        """Once. If it cannot be held, the same error is raised each time."""
+        if self._unrehearsed:
+            raise self._unrehearsed
+        if not self.rehearsal:
+            target, pool = self.target, self._open_pool()
+            try:
+                self.rehearsal = rehearsing.rehearse(
+                    target.hub, target.settings, pool, self.journeys, variant
+                )
+            except ConformanceError as error:
+                self._unrehearsed = error
+                raise
+            target.not_proven += self.rehearsal.limits
+        return self.rehearsal
 
     @property
     def every_server(self) -> list[Server]:
@@ -94,21 +123,22 @@ class Session:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Drop the placeholder that pytest makes for a test that no variant fits."""
         self.needs = Needs(items)
-        upgrades = bool(self.target.settings.upgrade_from)
+        settings = self.target.settings
+        unasked = [name for name, key in _ASKED_FOR_BY.items() if not getattr(settings, key)]
         items[:] = [
             item
             for item in items
             if (variant_of(item) or not takes(item, VARIANT_FIXTURE))
-            and (upgrades or not takes(item, "upgraded"))
+            and not any(takes(item, name) for name in unasked)
         ]
         for item in items:
-            if stage_of(item) is Stage.JOURNEYS:
+            if takes(item, "journeys"):
                 item.add_marker("journey")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Sort here, after --ff and the like have had their say: one spawn serves a variant."""
-        position = {variant: index for index, variant in enumerate(self.target.variants)}
+        position = {variant: index for index, variant in enumerate(self._in_order())}
 
         def order(item: pytest.Item) -> tuple[int, ...]:
             variant, requirement = variant_of(item), requirement_of(item)
@@ -121,7 +151,23 @@ class Session:
         session.items.sort(key=order)
         for item in session.items:
             if (variant := variant_of(item)) and takes(item, "server"):
-                self.plan.setdefault(variant, set()).update(requirement_of(item).probes)
+                self.plan.setdefault(variant, []).extend(self._work(item))
+
+    def _in_order(self) -> list[Variant]:
+        nodes: list[Node] = []
+        if self.target.is_open and self.target.hub.terms.room.may_grow:
+            with suppress(ConformanceError):  # The first test meets it too.
+                nodes = self.target.hub.nodes()
+        return room.in_order(self.target.variants, nodes)
+
+    def _work(self, item: pytest.Item) -> list[Work]:
+        """A team's test may take a notebook and not run it."""
+        work: list[Work] = [*requirement_of(item).probes]
+        notebook = notebook_of(item) if item.path.is_relative_to(bundled.SUITES) else None
+        may_be_simulated = self.target.is_kind or self.target.settings.allow_simulated
+        if notebook and not (notebook.real_only and may_be_simulated):
+            work.append(notebook)
+        return work
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(

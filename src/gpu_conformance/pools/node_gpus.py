@@ -184,6 +184,12 @@ def describe(node: Node, devices: Mapping[str, int], notes: list[str]) -> Json |
     return gpu
 
 
+def physical(node: Node) -> int:
+    """Its GPUs, however they are shared or split."""
+    gpu = describe(node, offered(node), [])
+    return int(gpu.get("count", 1)) if gpu else 0
+
+
 def _model(labels: Mapping[str, str]) -> str:
     """As near to nvidia-smi's name as the labels allow. GFD turns its spaces into hyphens."""
     if product := re.sub(r"-(MIG-.*|SHARED)$", "", labels.get(f"{_GFD}product", "")):

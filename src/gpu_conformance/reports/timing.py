@@ -14,7 +14,7 @@ _KINDS = {"warm": False, "cold": True}
 def cold_starts(starts: Sequence[Start]) -> Iterator[str]:
     """With each phase, since that is where the time went. A class's have their own figures."""
     for start in starts:
-        if start.is_cold and not _is_of_a_class(start):
+        if start.is_cold and not start.is_of_a_class:
             phases = ", ".join(f"{phase} {at:.0f} s" for phase, _, at in start.spans())
             end = "" if start.is_ready else f"; given up at {start.seconds:.0f} s"
             yield f"{_name(start)}{', from zero nodes' * start.from_zero}: {phases}{end}"
@@ -88,10 +88,6 @@ def rehearsal_json(rehearsal: Rehearsal) -> dict[str, Any]:
         "cost_per_hour": rounded(rehearsal.cost_per_hour),
         "cost": rounded(rehearsal.cost),
     }
-
-
-def _is_of_a_class(start: Start) -> bool:
-    return start.role.startswith("class-")
 
 
 def _name(start: Start) -> str:

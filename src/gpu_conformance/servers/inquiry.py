@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from gpu_conformance.diagnosis import fit
 from gpu_conformance.errors import ConformanceError
-from gpu_conformance.evidence import daemons
+from gpu_conformance.evidence import autoscaler, daemons
 from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.evidence.server import Evidence, Inside
 from gpu_conformance.hubs.base import Hub
@@ -19,7 +19,6 @@ from gpu_conformance.kube.census import Count
 
 T = TypeVar("T")
 
-_AUTOSCALER = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 _MOST_NODES = 4
 _MOST_HOLDERS = 20
 # Only these variables leave the container: the others may be secrets.
@@ -34,13 +33,13 @@ def of_room(hub: Hub, evidence: Evidence, count: Count) -> Evidence:
     """The nodes, and what stands on them."""
     pod, every = evidence.pod, count.pods
     pods = [p for p in every or hub.watch.pods() if not (pod and p.uid == pod.uid)]
-    own = hub.terms.lease.labels.items()
+    lease = hub.terms.lease
     return replace(
         evidence,
         nodes=count.nodes,
         pools=hub.terms.room.pools,
-        other_pods=[each for each in pods if not own <= each.labels.items()],
-        own_pods=[each for each in pods if own <= each.labels.items()],
+        other_pods=[each for each in pods if not lease.marks(each.labels)],
+        own_pods=[each for each in pods if lease.marks(each.labels)],
         sees_every_pod=every is not None,
         volumes=_volumes(hub, pod) if pod else (),
         now=time.time(),
@@ -87,7 +86,7 @@ def of_server(hub: Hub, evidence: Evidence) -> Evidence:
 def autoscaler_status(hub: Hub) -> str | None:
     if not (hub.cluster and hub.terms.room.may_grow):
         return None
-    found = _tried(lambda: hub.watch.kube.get(_AUTOSCALER)) or {}
+    found = _tried(lambda: hub.watch.kube.get(autoscaler.PATH)) or {}
     return str((found.get("data") or {}).get("status") or "") or None
 
 

@@ -61,9 +61,9 @@ class Journeys:
             raise Unprovable("a new user's first home: the token's own user has one already")
         if first in self._pool.failures:
             raise self._pool.failures[first]
-        usual = self._having_run(then)
+        usual = self.having_run(then)
         fresh = replace(seen(usual, probed=False), nvidia_smi=usual.evidence.nvidia_smi)
-        with self._removing():
+        with self.removing():
             role = f"then-{file_name(then)}"
             earlier = self._pool.ready(self._pool.join(first, role))
             before, stopped = seen(earlier, probed=False), earlier.stop()
@@ -75,7 +75,7 @@ class Journeys:
 
     def sharing(self, variant: Variant) -> str | None:
         """How its GPUs are shared, by the settings or else by its node. None if neither tells."""
-        return self._having_run(variant).sharing
+        return self.having_run(variant).sharing
 
     def together(self, variant: Variant) -> Together:
         """Two users at once, on one node where the run can choose. The result is kept."""
@@ -94,7 +94,7 @@ class Journeys:
         nodes = {_pool_of(node): node for node in self._gpu_nodes()}
         visits = []
         for node in nodes.values():
-            with self._removing():
+            with self.removing():
                 guest = self._pool.join(variant, f"on-{node.name}", wish=controls.visiting(node))
                 try:
                     visits.append(seen(self._pool.ready(guest)))
@@ -105,12 +105,12 @@ class Journeys:
     def hand_over(self, variant: Variant) -> HandOver:
         """A second user asks for more GPUs than the first one's node has left; the first stops."""
         self._need_controls("make a user wait for one node's GPUs")
-        with self._removing():
+        with self.removing():
             holder = self._pool.ready(self._pool.join(variant, "holder"))
             node, name = holder.node, gpu_resource(holder.pod)
             if not name:
                 raise Unprovable("waiting for a GPU that is claimed through DRA")
-            held, free = int(holder.pod.limits[name]), int(self._free(node).get(name, 0))
+            held, free = int(holder.pod.limits[name]), int(self.free(node).get(name, 0))
             wanted = max(held, free + 1)
             if wanted > held and (node_gpus.sharing(node, name) or renamed_gpus({name: 1})):
                 raise Unprovable(f"nobody has to wait: {node.name} has {free} shares free")
@@ -129,7 +129,7 @@ class Journeys:
             stopped = holder.stop()
             if self._hub.wait(lambda: _has_node(waiter), self._settings.stop_timeout):
                 return HandOver(stopped, seen(self._pool.ready(waiter)))
-            if not stopped.gpus_held and self._free(node).get(name, 0) < wanted:
+            if not stopped.gpus_held and self.free(node).get(name, 0) < wanted:
                 raise Unprovable(f"someone else's pod took the GPUs of {node.name} first")
             if shortage not in (said := self._queues(waiter)) and said:
                 raise Unprovable(f"the second user no longer waits for a GPU: {said}")
@@ -142,7 +142,7 @@ class Journeys:
             if own.has_other_culler:
                 raise Unprovable("the config's culler is a service that a test hub does not run")
             return Idled(None)
-        with self._removing():
+        with self.removing():
             server = self._pool.ready(self._pool.join(variant, "idle"))
             self._pool.wish(server.user, controls.older_by(own.culls_after + 1))
             limit = _CULL_SECONDS + self._settings.stop_timeout
@@ -158,7 +158,7 @@ class Journeys:
     def _together(self, variant: Variant) -> Together:
         if len(self._hub.users) < 2:
             raise Unprovable("two users at once: the token has one")
-        known, most = self._having_run(variant), self._settings.max_gpus
+        known, most = self.having_run(variant), self._settings.max_gpus
         sharing, smi = known.sharing, known.evidence.nvidia_smi
         if not (count := known.gpu_limit or (len(smi.devices) if smi else 0)) and most:
             raise Unprovable("two users at once may take more than --max-gpus")
@@ -176,7 +176,7 @@ class Journeys:
         is_known = empty and not known.pod.claims_devices and self._hub.every_pod()
         if not (self._hub.terms.controls or most or is_known):
             raise Unprovable("two users at once, where the free GPUs are unknown (see --max-gpus)")
-        with self._removing():
+        with self.removing():
             first = self._pool.ready(self._pool.join(variant, "first", [DRIVER]))
             held = [first, self._beside(first, variant, "second")]
             # A plugin may spread the shares over a node's GPUs, until it has to double up.
@@ -193,7 +193,7 @@ class Journeys:
     def _beside(self, first: Server, variant: Variant, role: str) -> Server:
         wish = None
         if self._hub.nodes():
-            if lacking := _lacking(Demand.of_pod(first.pod), self._free(first.node), 1):
+            if lacking := _lacking(Demand.of_pod(first.pod), self.free(first.node), 1):
                 raise Unprovable(f"two users at once: {first.node.name} has no {lacking} left")
             wish = controls.on_node(first.node.name)
         try:
@@ -203,13 +203,13 @@ class Journeys:
                 raise
             raise Unprovable(f"two users at once: for the second, {error}") from None
 
-    def _having_run(self, variant: Variant) -> Server:
+    def having_run(self, variant: Variant) -> Server:
         """A new user's server of that variant. It is gone, but its pod and its facts remain."""
         if variant in self._pool.failures:
             raise self._pool.failures[variant]
         if found := self._tested.get(variant) or self._scouts.get(variant):
             return found
-        with self._removing():
+        with self.removing():
             scout = self._scouts[variant] = self._pool.ready(self._pool.join(variant, "scout"))
             seen(scout, probed=variant.is_gpu)
         return scout
@@ -218,14 +218,15 @@ class Journeys:
         variants = [each for each in self._variants if each.is_gpu]
         sound = [each for each in variants if each not in self._pool.failures]
         pods = [
-            self._having_run(each).pod for each in selection.for_each_pool(sound or variants[:1])
+            self.having_run(each).pod for each in selection.for_each_pool(sound or variants[:1])
         ]
         names = {pod.node for pod in pods if pod.gpu_limit or pod.claims_devices}
         if not (nodes := [node for node in self._hub.nodes() if node.name in names]):
             raise Unprovable("no GPU node that the run has used is left")
         return nodes
 
-    def _free(self, node: Node) -> dict[str, Decimal]:
+    def free(self, node: Node) -> dict[str, Decimal]:
+        """What the pods on a node leave of it."""
         free = dict(Host.of_node(node).allocatable)
         for pod in self._hub.pods():
             if pod.node == node.name and not pod.ended:
@@ -245,8 +246,8 @@ class Journeys:
         return self._hub.terms.controls
 
     @contextmanager
-    def _removing(self) -> Iterator[None]:
-        """An interruption leaves the servers to the end of the run, which is quicker."""
+    def removing(self) -> Iterator[None]:
+        """Remove every server afterwards. An interruption leaves that to the end of the run."""
         try:
             yield
         except Exception:

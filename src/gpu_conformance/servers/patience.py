@@ -1,7 +1,7 @@
 """Decide when a spawn is not worth waiting for."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from gpu_conformance import progress
@@ -29,16 +29,18 @@ _SILENT_SCHEDULER_SECONDS = 60  # It takes 15 s for a replica to take over.
 
 
 class Patience:
-    def __init__(self, hub: Hub, variant: Variant, may_queue: bool = False) -> None:
-        self._may_queue = may_queue
+    def __init__(
+        self, hub: Hub, variant: Variant, may_queue: bool, on_look: Callable[[Evidence], None]
+    ) -> None:
+        """`on_look` is given the nodes each time that they are read."""
+        self._may_queue, self._on_look = may_queue, on_look
         self._hub, self._terms, self._variant = hub, hub.terms, variant
         self._start = variant.traits.get("start_timeout", 60)
         self._http = variant.traits.get("http_timeout", 30)
         self._began = time.monotonic()
         self._ready_since: float | None = None
         self._since: dict[str, float] = {}
-        self._next_look = self._next_status = 0.0
-        self._last_status: autoscaler.Status | None = None
+        self._next_look = 0.0
         self._has_waited = self._was_hopeless = False
         self._awaited: Future[Count] | None = None
         self.count: Count | None = None
@@ -62,6 +64,7 @@ class Patience:
         if not why or self._may_queue or not (count := self._look()):
             return None
         seen = inquiry.of_room(self._hub, Evidence(self._variant, pod, why, events=events), count)
+        self._on_look(seen)
         was_hopeless, self._was_hopeless = self._was_hopeless, not self._has_hope(seen, pod, why)
         pause = _CONFIRM_SECONDS if self._was_hopeless else _LOOK_SECONDS
         self._next_look = time.monotonic() + pause
@@ -124,10 +127,8 @@ class Patience:
         return scaling.may_come(events, waited, self._status(), makes_pools=room.makes_pools)
 
     def _status(self) -> autoscaler.Status | None:
-        if time.monotonic() >= self._next_status:
-            self._last_status = autoscaler.parse(inquiry.autoscaler_status(self._hub) or "")
-            self._next_status = time.monotonic() + _LOOK_SECONDS
-        return self._last_status
+        hub = self._hub
+        return hub.census.status(lambda: autoscaler.parse(inquiry.autoscaler_status(hub)))
 
     def _lasted(self, state: str) -> float:
         now = time.monotonic()

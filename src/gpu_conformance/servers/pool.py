@@ -1,7 +1,9 @@
 """Run the variants' servers ahead of their tests, within the GPUs that the run may hold."""
 
+import contextlib
+import threading
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -11,24 +13,31 @@ from gpu_conformance.errors import ConformanceError, Finding, Inconclusive, Unpr
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
+from gpu_conformance.net.background import in_background
 from gpu_conformance.servers import breaker, tenancy
+from gpu_conformance.servers.probing import Work, result
+from gpu_conformance.servers.room import FreeRoom
 from gpu_conformance.servers.server import Server
 from gpu_conformance.servers.spawn import SpawnFailed
 from gpu_conformance.settings import Settings
 
+_MOST_AHEAD = 4
+_MOST_REMOVALS = 64
+
 
 class ServerPool:
     """Only the main thread calls this. It admits variants in the order of their tests, so the
-    variant under test never waits for one that comes later.
+    variant under test never waits for one that comes later. Whenever a server becomes ready or
+    has gone, the next ones are admitted in the background.
     """
 
     def __init__(
         self,
         hub: Hub,
         settings: Settings,
-        plan: Mapping[Variant, Collection[str]],
+        plan: Mapping[Variant, Collection[Work]],
     ) -> None:
-        """`plan` gives, in order, each variant to be tested and the probes that it will need."""
+        """`plan` gives, in order, each variant to be tested and what will be run in it."""
         self._hub, self._settings = hub, settings
         self._plan = dict(plan)
         self._users = list(hub.users)
@@ -36,15 +45,17 @@ class ServerPool:
         self._settled: dict[Variant, Server | ConformanceError] = {}
         self._alone = False
         self._wished: set[str] = set()
-        self._usual: dict[
-            Variant, Variant
-        ] = {}  # Journeys' servers that are as their variant's own.
+        self._usual: dict[Variant, Variant] = {}
+        """The journeys' servers that are as their variant's own."""
+        self._leaving: list[Future[None]] = []
+        self._lock = threading.RLock()
+        self._is_closed = False
         self.failures: dict[Variant, ConformanceError] = {}
         """Why a variant's own server could not be had."""
         self.servers: list[Server] = []
         """Each that has been started."""
         self._allowance = breaker.allowance(hub.terms.failure_limit)
-        self._budget = _budget(hub, settings.max_gpus)
+        self._room = FreeRoom(hub, settings.max_gpus)
 
     def acquire(self, variant: Variant) -> Server:
         """The variant's server, ready. If it cannot be had, the same error is raised each time."""
@@ -59,10 +70,24 @@ class ServerPool:
         return outcome
 
     def release(self, variant: Variant) -> None:
-        """Call after the variant's last test."""
-        self._plan.pop(variant, None)
-        self._settled.pop(variant, None)
-        self._remove(variant)
+        """Call after the variant's last test. While other variants run, this does not wait, and
+        a later call raises the failure to remove it.
+        """
+        with self._lock:
+            self._plan.pop(variant, None)
+            self._settled.pop(variant, None)
+            self._leaving.append(in_background(lambda: self._make_way(variant)))
+            has_work = any(each in self._plan for each in self._running)
+        if not has_work:
+            self._await_leaving()
+        for removal in [each for each in self._leaving if each.done()]:
+            self._leaving.remove(removal)
+            removal.result()
+
+    @property
+    def may_spawn(self) -> bool:
+        """Whether one more spawn can fail, with those in flight, and not exit a running hub."""
+        return self._failures() < self._allowance
 
     def join(
         self,
@@ -83,7 +108,7 @@ class ServerPool:
         if (failures := self._failures()) >= self._allowance:
             raise Unprovable(breaker.refusal(self._hub.terms.failure_limit, failures))
         own = replace(variant)  # A key of its own.
-        with signals.deferred():
+        with self._lock, signals.deferred():
             if after:
                 after.abandon()
                 del self._running[after.variant]
@@ -115,20 +140,25 @@ class ServerPool:
 
     def dismiss(self) -> None:
         """Remove every server, and free its user."""
-        with ThreadPoolExecutor() as workers:
+        with ThreadPoolExecutor(_MOST_REMOVALS) as workers:
             removals = [workers.submit(self._remove, variant) for variant in list(self._running)]
         for removal in removals:
             removal.result()
 
     def close(self) -> None:
         """End all background work. On the run's own hub, the pods go with its namespace."""
-        running, self._running = list(self._running.values()), {}
+        with self._lock:
+            running, self._running, self._is_closed = list(self._running.values()), {}, True
         for server in running:
             server.abandon()
         if self._hub.terms.is_production and running:
-            with ThreadPoolExecutor(len(running)) as workers, ExitStack() as each:
+            with ThreadPoolExecutor(_MOST_REMOVALS) as workers, ExitStack() as each:
                 for server in running:
                     each.callback(workers.submit(server.remove).result)
+        leaving, self._leaving = self._leaving, []
+        for removal in leaving if self._hub.terms.is_production else ():
+            if removal.done():
+                removal.result()
 
     def _check_size(self, variant: Variant) -> None:
         if self._is_over_limit(variant):
@@ -142,33 +172,74 @@ class ServerPool:
 
     def _ready_server(self, variant: Variant) -> Server:
         self._check_size(variant)
-        self._admit(variant)
+        if not self._admit(variant):
+            self._await_leaving()
+            self._admit(variant, insists=True)
         try:
             return self.ready(self._running[variant])
         except SpawnFailed as failure:
             if not failure.crowded or self._alone:
                 raise
             progress.say(f"{variant.id}: no room beside the others; going on one server at a time")
-            self._alone = True
-            for other in list(self._running):
-                self._remove(other)
+            with self._lock:
+                self._alone = True
+            self._await_leaving()
+            self.dismiss()
             return self._ready_server(variant)
 
-    def _admit(self, needed: Variant) -> None:
-        for variant in dict.fromkeys([needed, *self._plan]):
-            if variant in self._running or self._is_over_limit(variant):
+    def _admit(self, needed: Variant, *, insists: bool = False) -> bool:
+        """Start it if there is room, and then others. With `insists`, also if there is none."""
+        with self._lock:
+            if needed not in self._running:
+                if not insists and not (self.may_spawn and self._has_room(needed)):
+                    return False
+                if not self.may_spawn:
+                    limit = self._hub.terms.failure_limit
+                    raise Inconclusive(breaker.refusal(limit, self._failures()))
+                if not self._start(needed):
+                    if insists:
+                        raise self._no_user()
+                    return False
+            self._admit_ahead()
+            return True
+
+    def _admit_ahead(self) -> None:
+        """One may overtake only to bring another pool up, and leaves GPUs for those it passes."""
+        passed: list[Variant] = []
+        for variant in self._plan:
+            if variant in self._running or variant in self._settled or self._is_over_limit(variant):
                 continue
-            held = sum(map(self._gpus, self._running))
-            failures = self._failures()
-            has_room = not self._alone and held + self._gpus(variant) <= self._budget
-            if failures >= self._allowance and variant is needed:
-                raise Inconclusive(breaker.refusal(self._hub.terms.failure_limit, failures))
-            if failures >= self._allowance or not (has_room or variant is needed):
+            if not self.may_spawn or len(self._running) >= _MOST_AHEAD:
                 return
-            if not self._start(variant):
-                if variant is needed:
-                    raise self._no_user()
+            largest = sorted(passed, key=self._room.gpus)[-1:]
+            if (passed and not self._room.is_cold(variant)) or not self._has_room(variant, largest):
+                passed.append(variant)
+            elif not self._start(variant):
                 return
+
+    def _has_room(self, variant: Variant, beside: Collection[Variant] = ()) -> bool:
+        pods = {each: server.last_pod for each, server in self._running.items()}
+        nodes = {each: pod.node if pod else None for each, pod in pods.items()}
+        return not self._alone and self._room.admits(variant, dict.fromkeys(beside) | nodes)
+
+    def _advance(self, spawned: Server | None = None) -> None:
+        """The variant that meets an error here meets it again in its turn."""
+        with contextlib.suppress(ConformanceError):
+            is_cold = spawned and (start := spawned.start) and start.is_cold and start.is_ready
+            room = FreeRoom(self._hub, self._settings.max_gpus) if is_cold else None
+            with self._lock:
+                self._room = room or self._room
+                if not self._is_closed:
+                    self._admit_ahead()
+
+    def _make_way(self, variant: Variant) -> None:
+        self._remove(variant)
+        self._advance()
+
+    def _await_leaving(self) -> None:
+        for removal in self._leaving:
+            with contextlib.suppress(ConformanceError):
+                result(removal)
 
     def _start(self, variant: Variant) -> bool:
         """False if no user is to be had."""
@@ -178,7 +249,9 @@ class ServerPool:
         # Or a user could be created, and never be removed.
         with signals.deferred():
             if user := self._take():
-                self._serve(user, variant, () if has_no_driver else self._plan.get(variant, ()))
+                work = self._plan.get(variant, ())
+                server = self._serve(user, variant, () if has_no_driver else work)
+                server.after_spawn(lambda: in_background(lambda: self._advance(server)))
         return user is not None
 
     def _take(self) -> str | None:
@@ -191,16 +264,17 @@ class ServerPool:
         self,
         user: str,
         variant: Variant,
-        probes: Collection[str],
+        probes: Collection[Work],
         role: str = "",
         wish: Json | None = None,
         may_queue: bool = False,
-    ) -> None:
+    ) -> Server:
         if wish or user in self._wished:
             self.wish(user, wish or {})
         server = Server(self._hub, user, variant, self._settings, probes, role, may_queue)
         self._running[variant] = server
         self.servers.append(server)
+        return server
 
     def _no_user(self) -> ConformanceError:
         if not self._users:
@@ -213,11 +287,6 @@ class ServerPool:
         )
         return Inconclusive("no name for a test user is free", findings=[finding])
 
-    def _gpus(self, variant: Variant) -> int:
-        """Where the settings do not tell, a GPU variant may need them all."""
-        is_unknown = variant.is_gpu and variant.assumed and not variant.gpu_count
-        return max(self._budget, 1) if is_unknown else variant.gpu_count or len(variant.claims)
-
     def _is_over_limit(self, variant: Variant) -> bool:
         return variant.gpu_count > (self._settings.max_gpus or variant.gpu_count)
 
@@ -227,16 +296,9 @@ class ServerPool:
             try:
                 server.remove()
             except ConformanceError:
-                del self._running[variant]
+                with self._lock:
+                    self._running.pop(variant, None)
                 raise
-            del self._running[variant]
-            self._users.append(server.user)
-
-
-def _budget(hub: Hub, most: int | None) -> int:
-    """The variant under test starts even beyond it. Others make no autoscaler add nodes unasked."""
-    nodes = hub.nodes()
-    free = sum(node.gpus for node in nodes) - sum(pod.gpus_held for pod in hub.pods())
-    if most and (hub.terms.room.may_grow or not nodes):
-        return most
-    return max(0, min(free, most or free))
+            with self._lock:
+                self._running.pop(variant, None)
+                self._users.append(server.user)

@@ -7,7 +7,7 @@ import re
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -29,8 +29,8 @@ from gpu_conformance.hubs.base import Hub
 from gpu_conformance.kube import claims
 from gpu_conformance.pools import node_gpus
 from gpu_conformance.probes.run import Endpoint, NotebookRun
-from gpu_conformance.servers import adapted, identity, inquiry
-from gpu_conformance.servers.probing import DRIVER, Probing, result
+from gpu_conformance.servers import adapted, identity, inquiry, stopwatch
+from gpu_conformance.servers.probing import DRIVER, Probing, Work, result
 from gpu_conformance.servers.spawn import Spawn, SpawnFailed, Started
 from gpu_conformance.servers.tenancy import Tenancy
 from gpu_conformance.settings import Settings
@@ -63,7 +63,7 @@ class Server:
         user: str,
         variant: Variant,
         settings: Settings,
-        probes: Collection[str],
+        probes: Collection[Work],
         role: str = "",
         may_queue: bool = False,
     ) -> None:
@@ -76,7 +76,7 @@ class Server:
         name = file_name(variant) + (f".{role}" if role else "")
         self.folder = settings.report_dir / "notebooks" / name
         """Where its executed notebooks are kept."""
-        self._label = f"{variant.id} ({role})" if role else variant.id
+        self._label = stopwatch.label(variant, role)
         self._hub, self._settings = hub, settings
         self._cancel = threading.Event()
         self._tenancy = Tenancy(hub, user, variant)
@@ -91,6 +91,7 @@ class Server:
         )
         self.probing.start(probes)
         self._stopped: Stopped | None = None
+        self._removal = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<Server {self.variant.id}>"
@@ -109,6 +110,16 @@ class Server:
     def has_started(self) -> bool:
         """Whether it has been ready. Never waits."""
         return self._spawn.done() and not self._spawn.exception()
+
+    @property
+    def is_starting(self) -> bool:
+        """Never waits."""
+        return not self._spawn.done()
+
+    @property
+    def last_pod(self) -> Pod | None:
+        """Its pod as it was last seen starting, also if it failed. Never waits."""
+        return self._attempt.pod
 
     @property
     def start(self) -> Start | None:
@@ -283,6 +294,7 @@ class Server:
         if self._stopped is None:
             self._cancel.set()
             began, tenancy = time.monotonic(), self._tenancy
+            progress.enter(self._label, "stopping")
             is_gone = tenancy.stop(self._settings.stop_timeout)
             listed = not is_gone and self._hub.api.server(self.user) is not None
             held = pod.gpus_held if (pod := tenancy.pod) else 0
@@ -323,17 +335,26 @@ class Server:
         pod = self.evidence.pod
         return adapted.not_proven(pod) if pod else []
 
+    def after_spawn(self, call: Callable[[], object]) -> None:
+        """Call this, from any thread, once it is ready or has failed."""
+        self._spawn.add_done_callback(lambda _: call())
+
     def abandon(self) -> None:
         """End its background work, without waiting and without touching the cluster."""
         self._cancel.set()
         self._worker.shutdown(wait=False)
+        progress.enter(self._label, None)
 
     def remove(self) -> None:
         """Free its GPUs and its user's name."""
         self._cancel.set()
         self._worker.shutdown()
-        with progress.step(f"{self._label}: removing its server and user"):
-            self._tenancy.remove()
+        with self._removal, progress.step(f"{self._label}: removing its server and user"):
+            progress.enter(self._label, "removing")
+            try:
+                self._tenancy.remove()
+            finally:
+                progress.enter(self._label, None)
 
     @property
     def _claimed(self) -> int:
@@ -341,11 +362,13 @@ class Server:
 
     def _start(self) -> Started:
         progress.say(f"{self._label}: spawning as {self.user}")
+        progress.enter(self._label, "spawning")
         try:
             started = self._attempt.run()
         except SpawnFailed as failure:
             cause = "".join(f" ({finding.id})" for finding in failure.findings[:1])
             progress.say(f"{self._label}: cannot start{cause}")
+            progress.enter(self._label, "cannot start")
             self._withdraw()
             raise
         if started.pod and started.pod.claims_devices:
@@ -354,6 +377,7 @@ class Server:
         self._ready_at = time.monotonic()
         where = f" on {started.pod.node}" if started.pod else ""
         progress.say(f"{self._label}: ready{where} in {started.seconds:.0f} s")
+        progress.enter(self._label, "ready")
         return started
 
     def _withdraw(self) -> None:

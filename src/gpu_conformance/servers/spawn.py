@@ -8,6 +8,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+from gpu_conformance import redaction
 from gpu_conformance.diagnosis import capacity, fit, prospects
 from gpu_conformance.diagnosis.admission import QUOTA_EXCEEDED
 from gpu_conformance.diagnosis.causes import diagnose
@@ -16,14 +17,14 @@ from gpu_conformance.evidence import pod_trouble
 from gpu_conformance.evidence.kube import Event, Json, Pod
 from gpu_conformance.evidence.pod_trouble import Trouble
 from gpu_conformance.evidence.server import Evidence
-from gpu_conformance.evidence.starts import Start
-from gpu_conformance.evidence.timeline import Timeline
+from gpu_conformance.evidence.starts import CLASS_ROLE, Start
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.api import HubError
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.kube.readiness import describe
 from gpu_conformance.servers import inquiry
 from gpu_conformance.servers.patience import Patience
+from gpu_conformance.servers.stopwatch import Stopwatch
 from gpu_conformance.servers.tenancy import Tenancy
 
 _POLL_SECONDS = 1
@@ -65,42 +66,49 @@ class Spawn:
         role: str = "",
     ) -> None:
         self._may_queue, self._role = may_queue, role
-        self._timeline: Timeline | None = None
-        self._began = 0.0
+        self._stopwatch: Stopwatch | None = None
         self.may_count = True
         """Whether the hub has counted it as failed, or still could."""
         self._hub, self._tenancy, self._variant, self._cancel = hub, tenancy, variant, cancel
         self._user = tenancy.user
-        self._pod: Pod | None = None  # The hub deletes a pod that fails; this is its last state.
+        self.pod: Pod | None = None
+        """Its last state while it was starting. The hub deletes a pod that fails."""
         self._relayed: dict[str, Event] = {}
         self._last_event: Json = {}
         self._stream_ended = threading.Event()
-        self._asked_at = 0.0
+        self._asked_in, self._ask_at = (False, False), 0.0
         self._had_company = False
 
     @property
     def start(self) -> Start | None:
-        if not self._timeline:
-            return None
-        return self._timeline.start(time.monotonic() - self._began, has_gpus=self._variant.is_gpu)
+        return self._stopwatch.start if self._stopwatch else None
 
     def run(self) -> Started:
         """Raises SpawnFailed as soon as it cannot work."""
-        began = time.monotonic()
+        stopwatch = self._stopwatch = Stopwatch(self._variant, self._role)
+        try:
+            model = self._run(stopwatch)
+        except ConformanceError:
+            stopwatch.end(is_ready=False)
+            raise
+        stopwatch.end(is_ready=True)
+        self.may_count = False
+        if not self._hub.cluster:
+            self._tenancy.holds(self._variant.gpu_count or int(self._variant.is_gpu))
+        return Started(self.pod, model, stopwatch.seconds)
+
+    def _run(self, stopwatch: Stopwatch) -> Json:
         self._ask()
-        self._patience = Patience(self._hub, self._variant, self._may_queue)
+        self._patience = Patience(self._hub, self._variant, self._may_queue, stopwatch.note_nodes)
         threading.Thread(target=self._follow_progress, name="progress", daemon=True).start()
         try:
-            outcome = self._hub.wait(self._outcome, math.inf)
+            outcome = self._hub.wait(lambda: self._outcome(stopwatch), math.inf, self._user)
             if isinstance(outcome, Trouble):
                 raise self._failure(outcome)
         except ConformanceError:
             self._call_off()
             raise
-        self.may_count = False
-        if not self._hub.cluster:
-            self._tenancy.holds(self._variant.gpu_count or int(self._variant.is_gpu))
-        return Started(self._pod, outcome or {}, time.monotonic() - began)
+        return outcome or {}
 
     def withdraw(self) -> None:
         """After a failure, so that its pod takes no GPU and brings no node up later."""
@@ -144,35 +152,39 @@ class Spawn:
                     self._relayed = {**self._relayed, key: Event.of(raw)}
                 self._last_event = event
         self._stream_ended.set()
+        if self._hub.cluster:
+            self._hub.cluster.wake(self._user)
 
     def _events(self) -> list[Event]:
         if self._hub.cluster:
-            return self._hub.watch.events(self._pod) if self._pod else []
+            return self._hub.watch.events(self.pod) if self.pod else []
         return list(self._relayed.values())
 
-    def _outcome(self) -> Json | Trouble | None:
+    def _outcome(self, stopwatch: Stopwatch) -> Json | Trouble | None:
         """The hub's record once the server is ready, or why it never will be."""
         if self._cancel.is_set():
             raise Cancelled(f"the spawn of {self._variant.id} was cancelled")
         hub, watch = self._hub, self._hub.cluster
         # A borrowed user's last pod may still be going.
-        if (current := self._tenancy.pod) and (self._pod or not current.deleting):
+        if (current := self._tenancy.pod) and (self.pod or not current.deleting):
+            if not (self.pod and self.pod.uid == current.uid):
+                redaction.learn_from(current.raw)
             self._tenancy.bound(current)
-            self._pod = current
-        pod = self._pod
-        # Also one with no node yet: the scheduler keeps its room while its volume is made.
-        company = (p.user for p in watch.pods() if self._is_the_runs(p)) if watch else ()
-        self._had_company |= any(user not in (None, self._user) for user in company)
-        ended = self._stream_ended.is_set()
-        if trouble := self._patience.trouble(pod, self._events()):
+            self.pod = current
+        pod = self.pod
+        self._had_company = self._had_company or self._has_company()
+        ended, events = self._stream_ended.is_set(), self._events()
+        stopwatch.note(pod, events)
+        if trouble := self._patience.trouble(pod, events):
             return trouble
         if self._last_event.get("failed"):
             return Trouble(_HUB_SAYS, _one_line(self._last_event.get("message", "")))
         # A proxy can hold the stream back or cut it, so the hub is also asked directly.
         is_up = not watch or bool(pod and pod.ready)
-        if not (ended or is_up) or time.monotonic() < self._asked_at + _POLL_SECONDS:
+        is_due = (ended, is_up) != self._asked_in or time.monotonic() >= self._ask_at
+        if not ((ended or is_up) and is_due):
             return None
-        self._asked_at = time.monotonic()
+        self._asked_in, self._ask_at = (ended, is_up), time.monotonic() + _POLL_SECONDS
         model = hub.api.server(self._user)
         if model is None and ended:
             return Trouble(_HUB_SAYS, "the server is neither starting nor running")
@@ -181,19 +193,30 @@ class Spawn:
             return Trouble(_HUB_SAYS, f"the server is ready, but {where} has no pod for it")
         return model if model and model.get("ready") and is_up else None
 
+    def _has_warning(self) -> bool:
+        return any(event.type == "Warning" for event in self._events())
+
     def _is_overdue(self) -> bool:
         """Whether the watch has had the time to catch up with the hub."""
-        return not self._hub.wait(lambda: self._tenancy.pod, 60)
+        return not self._hub.wait(lambda: self._tenancy.pod, 60, self._user)
 
-    def _is_the_runs(self, pod: Pod) -> bool:
-        return self._hub.terms.lease.labels.items() <= pod.labels.items()
+    def _has_company(self) -> bool:
+        """Also one with no node yet: the scheduler keeps its room while its volume is made."""
+        pods, lease = self._hub.cluster.pods() if self._hub.cluster else (), self._hub.terms.lease
+        return any(pod.user not in (None, self._user) and lease.marks(pod.labels) for pod in pods)
 
     def _failure(self, trouble: Trouble) -> SpawnFailed:
-        hub, pod = self._hub, self._pod
+        hub, pod = self._hub, self.pod
         if pod and trouble.reason not in ("Timeout", pod_trouble.NO_SCHEDULER):
             # A pod's status can change a moment before the event that explains it is posted.
-            hub.wait(lambda: any(e.type == "Warning" for e in self._events()), _EVENT_SECONDS)
-        evidence = Evidence(self._variant, pod, trouble, events=self._events())
+            hub.wait(self._has_warning, _EVENT_SECONDS, self._user)
+        evidence = Evidence(
+            self._variant,
+            pod,
+            trouble,
+            events=self._events(),
+            is_of_a_class=self._role.startswith(CLASS_ROLE),
+        )
         if pod:
             logged = trouble.crashed_container or (pod.container["name"] if pod.ready else None)
             details = describe(hub.watch, pod, logged)

@@ -19,7 +19,6 @@ _POLL_SECONDS = 0.5
 # The run reports its deadline before its pods meet theirs.
 _POD_GRACE_SECONDS = 10
 _SLACK_SECONDS = 30
-_USER = "hub.jupyter.org/username"
 
 
 def take(hub: Hub, user: str) -> bool:
@@ -66,7 +65,7 @@ class Tenancy:
             left = int(lease.remaining + _age(pod)) + _POD_GRACE_SECONDS
             present = pod.spec.get("activeDeadlineSeconds")
             is_late = present is None or present > left + _SLACK_SECONDS
-            if is_late or not lease.labels.items() <= pod.labels.items():
+            if is_late or not lease.marks(pod.labels):
                 spec = {"spec": {"activeDeadlineSeconds": left}} if is_late else {}
                 kube.patch_if_there(f"{self._base}/pods/{pod.name}", labels | spec)
             self._bounded = pod.uid, pod.node
@@ -100,7 +99,7 @@ class Tenancy:
                 is_listed = model is not None
             return not is_listed and ((pod := self.pod) is None or uid not in (None, pod.uid))
 
-        if not self._hub.wait(is_gone, timeout):
+        if not self._hub.wait(is_gone, timeout, self.user):
             return False
         self._until = self._until or time.monotonic()
         self.has_server = self.has_server and not self._hub.terms.is_production
@@ -156,13 +155,13 @@ class Tenancy:
         hub, watch = self._hub, self._hub.watch
 
         def own() -> list[Json]:
-            in_use = {name for pod in watch.pods() for name in pod.claim_names}
-            abouts = (claim["metadata"] for claim in _claims(hub, self.user))
+            abouts = [claim["metadata"] for claim in _claims(hub, self.user)]
+            in_use = {name for pod in watch.pods() for name in pod.claim_names} if abouts else ()
             return [a for a in abouts if a["uid"] in self._labelled and a["name"] not in in_use]
 
         for about in own():
             watch.kube.delete(f"{self._base}/persistentvolumeclaims/{about['name']}", about["uid"])
-        if not watch.wait(lambda: not own(), _REMOVAL_SECONDS):
+        if not watch.wait(lambda: not own(), _REMOVAL_SECONDS, self.user):
             raise ConformanceError(
                 f"the claim {own()[0]['name']} was still there {_REMOVAL_SECONDS} s "
                 "after its removal"
@@ -176,8 +175,7 @@ class Tenancy:
 
 def _claims(hub: Hub, user: str) -> list[Json]:
     """Those that the hub has made for a test user. A borrowed user's are never the run's."""
-    claims = [] if hub.terms.users.borrowed else hub.watch.claims()
-    return [c for c in claims if c["metadata"].get("annotations", {}).get(_USER) == user]
+    return [] if hub.terms.users.borrowed else hub.watch.claims(user)
 
 
 def _age(pod: Pod) -> float:

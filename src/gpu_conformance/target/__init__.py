@@ -1,6 +1,8 @@
 """What a run tests: a hub, and the cluster under it, from opening to removal."""
 
+import importlib
 from collections.abc import Callable
+from types import ModuleType
 
 from gpu_conformance import modes
 from gpu_conformance.errors import ConformanceError, Finding, Inconclusive, UsageError
@@ -8,10 +10,9 @@ from gpu_conformance.hubs.base import Hub
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
 from gpu_conformance.modes import Mode
-from gpu_conformance.target import beside, kind, running
 from gpu_conformance.target.opening import Opening
 
-_WAYS = {Mode.KIND: kind, Mode.DEPLOY: beside, Mode.NAMESPACE: running, Mode.URL: running}
+_WAYS = {Mode.KIND: "kind", Mode.DEPLOY: "beside", Mode.NAMESPACE: "running", Mode.URL: "running"}
 
 
 class Target(Opening):
@@ -42,7 +43,7 @@ class Target(Opening):
     def dry_run(self) -> str:
         """What a run would do, with nothing created."""
         with self.stack:
-            return str(_WAYS[self._mode].dry_run(self))
+            return str(self._way.dry_run(self))
 
     def open(self) -> None:
         """Raises only UsageError. Any other failure is a result, which `hub` raises."""
@@ -86,8 +87,13 @@ class Target(Opening):
                 findings=self._leftovers(),
             )
 
+    @property
+    def _way(self) -> ModuleType:
+        """Each is slow to import, and a run needs one."""
+        return importlib.import_module(f"{__name__}.{_WAYS[self._mode]}")
+
     def _open(self) -> Hub:
-        hub: Hub = _WAYS[self._mode].open_hub(self)
+        hub: Hub = self._way.open_hub(self)
         return hub
 
     def _leftovers(self) -> list[Finding]:

@@ -10,12 +10,13 @@ from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs import charts, choice, deployment, dry_run, harness, references
 from gpu_conformance.hubs.base import HubConfig, Rendered
 from gpu_conformance.hubs.catalogue import Catalogue
-from gpu_conformance.hubs.users import DEFAULT_NAMES
+from gpu_conformance.hubs.users import DEFAULT_NAMES, for_a_class
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
 from gpu_conformance.values import expectations, gates, selection, spawner, variants
+from gpu_conformance.values.adaptations import SERVER_LIMITS
 
 
 class Subject:
@@ -57,9 +58,11 @@ class Subject:
             fitted=self.pools is None and not site.real,
             wrapped=bool(values and values.nested),
             groups=sorted({*settings.group, *(gates.groups(written.profiles) if written else ())}),
-            kept=settings.keep_setting,
+            kept=[*settings.keep_setting, *(SERVER_LIMITS if settings.users and values else ())],
             durable=bool(settings.upgrade_from),
-            users=list(dict.fromkeys([*map(str.lower, settings.test_user), *DEFAULT_NAMES])),
+            users=for_a_class(
+                [*map(str.lower, settings.test_user), *DEFAULT_NAMES], settings.users
+            ),
         )
         # Or it is refused.
         self.rendered = deployment.render(site, self.config, self.options, lease)

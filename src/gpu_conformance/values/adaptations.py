@@ -23,6 +23,12 @@ _NAMED_ENTRIES = (
     "singleuser.storage.extraVolumeMounts",
 )
 
+SERVER_LIMITS = [
+    *("hub.activeServerLimit", "hub.config.JupyterHub.active_server_limit"),
+    *("hub.concurrentSpawnLimit", "hub.config.JupyterHub.concurrent_spawn_limit"),
+]
+"""A class rehearsal keeps these, since they are part of what it tests."""
+
 _SET = (
     ("hub.consecutiveFailureLimit", 0, "0, so that failed spawns cannot exit the hub"),
     ("hub.service.type", "ClusterIP", "ClusterIP"),
@@ -50,10 +56,7 @@ _RESET = {
     "the chart's own, with no cloud identity": [
         *("hub.serviceAccount", f"{_SCHEDULER}.serviceAccount", "rbac.create"),
     ],
-    "the chart's default, so that the test servers can run together": [
-        *("hub.activeServerLimit", "hub.config.JupyterHub.active_server_limit"),
-        *("hub.concurrentSpawnLimit", "hub.config.JupyterHub.concurrent_spawn_limit"),
-    ],
+    "the chart's default, so that the test servers can run together": SERVER_LIMITS,
     "the chart's default": [
         *("hub.livenessProbe", "hub.readinessProbe"),
         *("proxy.chp.livenessProbe", "proxy.chp.readinessProbe", "proxy.service.disableHttpPort"),

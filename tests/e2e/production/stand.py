@@ -22,6 +22,7 @@ from gpu_conformance.simulator.deploy import PROVISIONER
 from tests.e2e.driver import until
 from tests.e2e.production import accounts
 from tests.e2e.production.ingress import Ingress
+from tests.e2e.standing import image, pause_image
 
 NAMESPACE = "jhub"
 USER = "ada"
@@ -66,11 +67,6 @@ def _surroundings():
         _object("v1", "Secret", "bucket", stringData={"key": "productions-bucket-key"}),
         *accounts.objects(NAMESPACE),
     ]
-
-
-def _image(reference):
-    name, _, tag = reference.rpartition(":")
-    return {"name": name, "tag": tag}
 
 
 class Production:
@@ -183,12 +179,12 @@ class Production:
         source = self.cluster.source
         local = {
             "hub": {
-                "image": _image(source.hub_images.hub),
+                "image": image(source.hub_images.hub),
                 "config": {"JupyterHub": {"public_url": self.url}},
             },
-            "proxy": {"chp": {"image": _image(source.hub_images.proxy)}},
-            "singleuser": {"image": _image(images.NOTEBOOK)},
-            "scheduling": {"userPlaceholder": {"image": self._pause_image()}},
+            "proxy": {"chp": {"image": image(source.hub_images.proxy)}},
+            "singleuser": {"image": image(images.NOTEBOOK)},
+            "scheduling": {"userPlaceholder": {"image": image(pause_image(self.kube))}},
         }
         (self.folder / "local.yaml").write_text(json.dumps(local))
         layers = [
@@ -199,10 +195,6 @@ class Production:
         options = [f"--values={layer}" for layer in layers]
         self._helm("install", NAMESPACE, self._chart, *options)
         return options
-
-    def _pause_image(self):
-        names = (name for image in self.kube.nodes()[0].status["images"] for name in image["names"])
-        return _image(next(name for name in names if "/pause:" in name))
 
     def _helm(self, *args):
         Helm(self.cluster.cache).run(*args, "--namespace", NAMESPACE, env=self.kube.environment)

@@ -41,14 +41,18 @@ class Opened:
 
 
 def open_cluster(
-    stack: ExitStack, cache: Cache, settings: Settings, source: ImageSource, expected: Layout
+    stack: ExitStack,
+    cache: Cache,
+    settings: Settings,
+    source: ImageSource,
+    expected: Layout,
+    workers: int,
 ) -> Opened:
     """Closing `stack` deletes the cluster, if this run made it and is not to keep it."""
     name, export = settings.cluster_name, settings.kubeconfig
     stack.enter_context(_exclusive(cache, name))
     nodes = KindNodes(cache, settings, source)
-    workers = max(len(expected.shapes), _LEAST_WORKERS)
-    needs = Needs(workers, expected.pools.extended_resource_toleration)
+    needs = Needs(max(workers, _LEAST_WORKERS), expected.pools.extended_resource_toleration)
     was_kept = stays = nodes.is_reusable()
     if was_kept and not nodes.is_ours:
         raise UsageError(f"the kind cluster {name} is not this suite's: pick another name")

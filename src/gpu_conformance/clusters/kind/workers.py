@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 
-import tomli_w
-
 from gpu_conformance import bundled, files
 from gpu_conformance.cache import fingerprint
 from gpu_conformance.clusters.kind.nodes import KindNodes
@@ -57,6 +55,8 @@ def rebuild(nodes: KindNodes, kube: Kube, node: Node, shape: Shape) -> None:
 
 
 def _containerd(text: str, shape: Shape) -> str:
+    import tomli_w  # Of the `kind` extra, whose absence is told before this.
+
     document, gpu = tomllib.loads(text), shape.pool.gpu
     cri = document["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]
     runtimes = cri["runtimes"]

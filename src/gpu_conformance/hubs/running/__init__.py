@@ -115,4 +115,4 @@ def leftovers(stack: ExitStack, settings: Settings, kube: Kube | None) -> list[L
 
 
 def _wanted(settings: Settings) -> list[str]:
-    return list(dict.fromkeys(settings.test_user or users.DEFAULT_NAMES))
+    return users.for_a_class(settings.test_user or users.DEFAULT_NAMES, settings.users)
