@@ -115,7 +115,7 @@ def test_the_bundle_is_fit_for_the_public(tmp_path, monkeypatch, request):
         ("nvidia.com/gpu on cloud.google.com/gke-accelerator", None),
         ("cuDNN 9.1.0.70, libcublas.so.12.4.5.8, driver 535.104.05", None),
         ("/usr/local/nvidia/lib64 at 127.0.0.1, 10:20:07, 00000000:00:04.0, x[::2]", None),
-        ("jupyter-gpu-conformance-1 in /home/jovyan", None),
+        ("jupyter-gpu-conformance-1 in /home/jovyan, /home/kubernetes/bin/nvidia", None),
     ],
 )
 def test_the_mask_hides_names_and_spares_evidence(given, masked, tmp_path):

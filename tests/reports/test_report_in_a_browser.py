@@ -7,14 +7,15 @@ from tests.reports import browser, samples
 
 pytestmark = pytest.mark.e2e
 
+# Firefox makes no window narrower than 500.
 VIEWS = {
     "green": ("green", "light", 1200),
     "red": ("red", "light", 1200),
     "dark": ("red", "dark", 1200),
     "class": ("class", "light", 1200),
-    "narrow": ("red", "light", 400),
-    "narrow class": ("class", "light", 400),
-    "wide": ("wide", "light", 400),
+    "narrow": ("red", "light", 500),
+    "narrow class": ("class", "light", 500),
+    "wide": ("wide", "light", 500),
     "nasty": ("nasty", "light", 1200),
     "tampered": ("tampered", "light", 1200),
 }

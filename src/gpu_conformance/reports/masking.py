@@ -24,7 +24,7 @@ _PUBLIC_HOST = re.compile(
 # Masking these would hide nothing, and would harm the evidence.
 _COMMON_NAME = re.compile(
     r"root|user|admin|jovyan|default|localhost|hub|kind|node|[cg]pu|test|gpu-2?d?conformance.*"
-    r"|lab|labhub|server|notebook|core|client|console|kernel.*|.*-proxy|singleuser"
+    r"|lab|labhub|server|notebook|core|client|console|kernel.*|.*-proxy|singleuser|kubernetes"
 )
 _SHARED_FOLDER = re.compile(r"/|/tmp|/etc|/dev|/usr(/local)?|/opt(/conda)?|/home/jovyan")
 _ENDINGS = "com|org|net|edu|gov|io|cloud|internal|corp|lan|uk|de|fr|ca|au|ch|nl|eu|jp|cn|se|nz|br"
@@ -61,6 +61,7 @@ _OF_A_TARGET = {
     "namespace": r" in the namespace ([\w-]+)",
     "user": r", as the user ([^\s,]+)",
 }
+_IDS = ("id", "cause", "requirement", "statement")
 _BEFORE_A_VERSION = re.compile(r"(version|cudnn|cublas|nccl|==)[\s\"':=]*$", re.IGNORECASE)
 
 
@@ -97,8 +98,9 @@ class Mask:
         if is_dataclass(value):
             twin = copy.copy(value)
             for field in fields(value):
-                _, held = self._item(field.name, getattr(value, field.name))
-                object.__setattr__(twin, field.name, held)
+                if field.name not in _IDS:
+                    _, held = self._item(field.name, getattr(value, field.name))
+                    object.__setattr__(twin, field.name, held)
             return twin
         return value
 

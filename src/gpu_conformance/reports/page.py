@@ -63,7 +63,7 @@ def render(report: Report, notebooks: Sequence[Notebook], left_out: int) -> str:
         sections=sections,
         matrix=matrix,
         is_dense=len(matrix.columns) > _MOST_WORDY_COLUMNS,
-        statements={result.label: _statement(result) for result in report.results},
+        statements={r.label: _statement(r) for r in report.results if r.statement},
         signs=_SIGNS,
         timelines=timelines,
         phase_class=lambda phase: phase.name.lower() if phase else "given_up",
