@@ -22,7 +22,7 @@ from gpu_conformance.servers.spawn import SpawnFailed
 from gpu_conformance.settings import Settings
 
 _MOST_AHEAD = 4
-_MOST_REMOVALS = 64
+_MOST_REMOVALS = 8  # A hub serves one request at a time.
 
 
 class ServerPool:

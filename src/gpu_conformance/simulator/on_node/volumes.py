@@ -1,6 +1,7 @@
 """Provision volumes as folders that all nodes share, so that one follows its user like a disk."""
 
 import argparse
+import http.client
 import json
 import logging
 import os
@@ -9,7 +10,6 @@ import signal
 import ssl
 import sys
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _VOLUMES = "/api/v1/persistentvolumes"
 _ZONE = "topology.kubernetes.io/zone"
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 
 
 def reconcile(api: Callable[..., Any], provisioner: str, root: Path) -> None:
@@ -64,17 +64,23 @@ def _volume(api: Callable[..., Any], claim: Any, node: str, maker: str, folder: 
 def _in_cluster_api() -> Callable[..., Any]:
     tls = ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Older kubeadm's certificates would fail it.
-    handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
-    opener = urllib.request.build_opener(*handlers)
-    server = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
+    address = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
+    # It stays open: a handshake for each poll would cost more than all the rest.
+    connection = http.client.HTTPSConnection(*address, timeout=10, context=tls)
 
     def call(method: str, path: str, body: object = None) -> Any:
         token = (_ACCOUNT / "token").read_text()
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        data = json.dumps(body).encode() if body else None
-        request = urllib.request.Request(server + path, data, headers, method=method)
-        with opener.open(request, timeout=10) as response:
-            return json.load(response)
+        try:
+            connection.request(method, path, json.dumps(body) if body else None, headers)
+            response = connection.getresponse()
+            text = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            raise OSError(f"{method} {path}: {error!r}") from None
+        if response.status >= 400:
+            raise OSError(f"{method} {path}: {response.status} {text[:200]!r}")
+        return json.loads(text)
 
     return call
 
