@@ -51,7 +51,7 @@ def spans(text: str) -> Iterator[Span]:
     at = 0
     while ending := _ENDING.search(lower, at):
         at = ending.end()
-        if (match := _VALUE.match(text, at)) and (span := _assigned(text, match)):
+        if (value := _VALUE.match(text, at)) and (span := _assigned(text, value)):
             yield span
             at = span[1]
 
