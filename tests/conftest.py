@@ -3,7 +3,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from gpu_conformance import redaction
+
 pytest.register_assert_rewrite("tests.standard.live")
+
+
+@pytest.fixture(autouse=True)
+def nothing_learned():
+    """One test's secrets must not be hidden in another's messages."""
+    redaction.forget()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from gpu_conformance import bundled, progress, scope, settings
 from gpu_conformance.commands import explained
 from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.redaction import streams
 
 _USAGE_STATUS = 4
 _CLOSED_PIPE_STATUS = 2  # As for an interrupt: the command did not finish.
@@ -59,6 +60,8 @@ class _Version(argparse.Action):
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        streams.guard_tracebacks()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -46,7 +46,6 @@ def read(settings: Settings) -> Inputs:
     values = None
     if settings.values or settings.set:
         values = reading.load(settings.values, settings.values_key, settings.set)
-        redaction.learn_from(values)
     given = Inputs(settings, values, pools_file.load(settings.pools) if settings.pools else None)
     return replace(given, earlier=_earlier(given)) if settings.upgrade_from else given
 
@@ -69,7 +68,6 @@ def _earlier(given: Inputs) -> Inputs:
         # A key for one file of the hub under test has no use here.
         keys = [key for key in settings.values_key if "=" not in key]
         values = reading.load(layers, keys, ())
-        redaction.learn_from(values)
     return Inputs(settings.model_copy(update=changes), values, given.pools)
 
 

@@ -1,7 +1,13 @@
 """The commands other than `run`. Of them, `plan` and `lint` need no cluster, Helm or network."""
 
+import json
+
 from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError
+
+
+def json_text(document: object) -> str:
+    return redaction.text(json.dumps(document, indent=2))
 
 
 def printable(text: str) -> str:

@@ -3,13 +3,12 @@
 import dataclasses
 import difflib
 import itertools
-import json
 import os
 import re
 from pathlib import Path
 
 from gpu_conformance import files
-from gpu_conformance.commands import printable
+from gpu_conformance.commands import json_text, printable
 from gpu_conformance.diagnosis import catalogue, messages, platforms
 from gpu_conformance.errors import Finding, UsageError
 
@@ -62,7 +61,7 @@ def run(subject: str, as_json: bool) -> int:
             }
             for each in found
         ]
-        print(json.dumps({"schema_version": SCHEMA_VERSION, "causes": causes}, indent=2))
+        print(json_text({"schema_version": SCHEMA_VERSION, "causes": causes}))
         return 0
     for number, each in enumerate(found, 1):
         print(f"{f'{number}. ' if found[1:] else ''}{each.id}: {known[each.id].what}")

@@ -1,10 +1,9 @@
 """`gpu-conformance lint`: the mistakes that are visible in the values."""
 
 import dataclasses
-import json
 from collections.abc import Iterator
 
-from gpu_conformance.commands import counted, printable
+from gpu_conformance.commands import counted, json_text, printable
 from gpu_conformance.errors import UsageError
 from gpu_conformance.lint.findings import LintReport, lint
 from gpu_conformance.pools import reading as pools
@@ -27,7 +26,7 @@ def run(settings: Settings, as_json: bool) -> int:
             "dynamic": report.dynamic,
             "pools": bool(settings.pools),
         }
-        print(json.dumps(document, indent=2))
+        print(json_text(document))
     else:
         print("\n".join(map(printable, _lines(report, values.label, bool(settings.pools)))))
     return 1 if report.errors else 0

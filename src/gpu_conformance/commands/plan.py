@@ -1,11 +1,10 @@
 """`gpu-conformance plan`: what a run would spawn, and why."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from gpu_conformance import scope
-from gpu_conformance.commands import plan_class, printable
+from gpu_conformance.commands import json_text, plan_class, printable
 from gpu_conformance.commands.plan_text import Plan, lines
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Variant
@@ -21,7 +20,7 @@ SCHEMA_VERSION = 1
 def run(settings: Settings, as_json: bool) -> int:
     plan = make(settings)
     if as_json:
-        print(json.dumps(to_json(plan), indent=2))
+        print(json_text(to_json(plan)))
     else:
         print("\n".join(printable(line.rstrip()) for line in lines(plan)))
     return 0

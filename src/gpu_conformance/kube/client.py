@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import urllib3
 from kubernetes import client
 
-from gpu_conformance import files
+from gpu_conformance import files, redaction
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.kube import Json, Node, Pod
 from gpu_conformance.kube.access import Access
@@ -161,7 +161,7 @@ class Kube:
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/log"
         query = {"container": container, "tailLines": str(lines)}
         try:
-            return self.text(path, **query).splitlines()
+            return redaction.text(self.text(path, **query)).splitlines()
         except KubeError as error:
             return [f"(no log: {error})"]
 

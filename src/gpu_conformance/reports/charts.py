@@ -46,8 +46,8 @@ class Curve:
 
 def timelines(starts: Sequence[Start]) -> list[Timeline]:
     """A class shares a clock, to show its ramp. Other spawns begin at zero, to be compared."""
-    seats = sorted((s for s in starts if s.role.startswith("class-")), key=lambda s: s.began)
-    others = [start for start in starts if not start.role.startswith("class-")]
+    seats = sorted((s for s in starts if s.is_of_a_class), key=lambda s: s.began)
+    others = [start for start in starts if not start.is_of_a_class]
     groups = {
         "Seconds from each request to the hub": [(start, 0.0) for start in others],
         "The class: seconds from its first request": [(s, s.began - seats[0].began) for s in seats],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from gpu_conformance.evidence.starts import CLASS_ROLE
 from gpu_conformance.probes.outputs import FACTS_MIME_TYPE
 from gpu_conformance.reports import text
 from gpu_conformance.reports.folder import NOTEBOOKS
@@ -55,7 +56,7 @@ def chosen(report: Report, folder: Path) -> tuple[list[Path], int]:
         return role(path) not in unlucky, bool(role(path)), not has_failed, path
 
     every = sorted((path for path in folder.glob(NOTEBOOKS) if not path.is_symlink()), key=rank)
-    surplus = set([path for path in every if role(path).startswith("class-")][_MOST_OF_A_CLASS:])
+    surplus = set([path for path in every if role(path).startswith(CLASS_ROLE)][_MOST_OF_A_CLASS:])
     paths = [path for path in every if path not in surplus][:_MOST_NOTEBOOKS]
     return paths, len(every) - len(paths)
 

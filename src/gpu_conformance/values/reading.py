@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from gpu_conformance import files
+from gpu_conformance import files, redaction
 from gpu_conformance.errors import UsageError
 from gpu_conformance.files.parsing import parse_documents
 from gpu_conformance.files.tree import Node
@@ -32,7 +32,8 @@ def load(
         texts.append((name, text := files.read_text(path, name)))
         if not text and (path == files.STDIN or path.is_fifo()):
             raise UsageError(f"{name} is empty; did the command that feeds it fail?")
-    return _read(texts, keys, assignments)
+    redaction.learn_from(values := _read(texts, keys, assignments))
+    return values
 
 
 def from_text(text: str, name: str = "values.yaml") -> Values:
