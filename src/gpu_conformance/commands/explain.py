@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from gpu_conformance import files
+from gpu_conformance import files, redaction
 from gpu_conformance.commands import json_text, printable
 from gpu_conformance.diagnosis import catalogue, messages, platforms
 from gpu_conformance.errors import Finding, UsageError
@@ -50,7 +50,7 @@ def run(subject: str, as_json: bool) -> int:
     if is_name:
         found = [Finding(subject, known[subject].what, known[subject].fix)]
     else:
-        text = _read(path)
+        redaction.learn_from(text := _read(path))
         found = platforms.advise(messages.explain(text), platforms.of_text(text))
     if as_json:
         causes = [
