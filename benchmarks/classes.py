@@ -23,36 +23,39 @@ _WATCHES = re.compile(
 
 @dataclass
 class Use:
-    """Of the suite's own process, without the programs that it starts."""
+    """Of the suite's own process, from the class's arrival until its last user is removed."""
 
-    seconds: float = 0
-    cpu_seconds: float = 0
-    megabytes: float = 0
-    watches: int = 0
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The most, in the whole run."""
+    watches: int
     """Of namespaces, by anyone, while the class is held."""
 
 
 def measure(cluster, users):
     options = ["--cluster=kind", f"--cluster-name={cluster.name}", f"--users={users}"]
-    use, began = Use(), time.monotonic()
     with Suite(_FOLDER / str(users), *options, "--class-ramp=0", "-m", "rehearsal") as suite:
+        process = Path(f"/proc/{suite.pid}")
+        suite.await_output(f"A class of {users} arrives")
+        began, before = time.monotonic(), _cpu_seconds(process)
+        suite.await_output("users run their notebook")
+        watches = sum(map(int, _WATCHES.findall(cluster.kube.text("/metrics"))))
+        suite.await_output("Removing the hub")
+        seconds, cpu_seconds, kib = time.monotonic() - began, _cpu_seconds(process) - before, 0
         while suite.poll() is None:
             with suppress(OSError, TypeError):  # It has just ended.
-                ticks = (
-                    Path(f"/proc/{suite.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-                )
-                use.cpu_seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-                peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{suite.pid}/status").read_text())
-                use.megabytes = int(peak[1]) * 1024 / 1e6
-            if not use.watches and "users run their notebook" in suite.output:
-                use.watches = sum(map(int, _WATCHES.findall(cluster.kube.text("/metrics"))))
-            time.sleep(0.2)
+                kib = int(re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1])
+            time.sleep(0.05)
         result = suite.result()
-    use.seconds = time.monotonic() - began
-    gpus = result.report["rehearsal"] and result.report["rehearsal"]["users_per_gpu"]
-    if result.status or len(gpus) != users:
+    if result.status or len(result.report["rehearsal"]["users_per_gpu"]) != users:
         sys.exit(f"the class of {users} did not pass: see {suite.folder}")
-    return use
+    return Use(seconds, cpu_seconds, kib * 1024 / 1e6, watches)
+
+
+def _cpu_seconds(process):
+    ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def main():
@@ -63,7 +66,7 @@ def main():
     print(f"\nOne run each, on {os.cpu_count()} cores, with simulated GPUs")
     for users, use in uses.items():
         print(
-            f"  {users} users: {use.seconds:.0f} s in all; the suite took {use.cpu_seconds:.1f} s "
+            f"  {users} users: {use.seconds:.0f} s; the suite took {use.cpu_seconds:.1f} s "
             f"of CPU and {use.megabytes:.0f} MB; {use.watches} watches of namespaces were open"
         )
     few, many, growth = uses[_FEW], uses[_MANY], _MANY / _FEW

@@ -37,7 +37,8 @@ def healthy_hub():
         profile(slug, **ONE_GPU, node_selector=GPU_NODE, environment={"PROFILE": slug})
         for slug in PROFILES
     ]
-    return {"singleuser": {"profileList": profiles}}
+    # With a limit, the suite would start two at a time, and the floor all four.
+    return {"hub": {"consecutiveFailureLimit": 0}, "singleuser": {"profileList": profiles}}
 
 
 def broken_hub():

@@ -1,6 +1,7 @@
 """Which variants start ahead of their tests, and in what order."""
 
 import threading
+from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
@@ -11,8 +12,8 @@ from gpu_conformance.hubs.terms import Room
 from gpu_conformance.servers import probing, room
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.settings import Notebook, Settings
-from tests.builders import node
-from tests.servers.scripted import STARTING
+from tests.builders import READY, node
+from tests.servers.scripted import RUNNING, STARTING
 
 
 def variant(name, gpus=1, **traits):
@@ -105,3 +106,16 @@ def test_a_notebook_that_ran_ahead_stands_for_one_call(pool_for, scripted, monke
     server = pool_for([own], [lesson], report_dir=tmp_path).acquire(own)
     assert scripted.wait(lambda: run.called, 30)
     assert [server.run_notebook(lesson.path, {"n": 1}) for _ in "12"] == ["ahead", "again"]
+
+
+def test_cold_pools_leave_a_running_hubs_allowance_for_the_variant_that_they_pass(scripted):
+    scripted.its_nodes = [node("a", 1, pool="a")]
+    scripted.script = lambda profile: (
+        (RUNNING, READY, []) if "a" in profile else (STARTING, {}, None)
+    )
+    variants = list(map(variant, ["a1", "a2", "y1", "z1"]))
+    hub = scripted.hub(room=Room(True, True), is_production=True, failure_limit=5)
+    with closing(ServerPool(hub, Settings(max_gpus=4), dict.fromkeys(variants, ()))) as pool:
+        pool.acquire(variants[0])
+        pool.release(variants[0])
+        assert pool.acquire(variants[1]).has_started

@@ -99,6 +99,7 @@ def cuda(count, began=0):
 
 class Server:
     has_example_image = has_stand_in_image = may_be_simulated = may_count_as_failed = False
+    is_starting = False
     has_started, architecture, sharing = True, "amd64", "none"
     last_pod = start = None
     differences = adaptations = not_proven = claims = ()

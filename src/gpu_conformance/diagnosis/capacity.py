@@ -71,7 +71,9 @@ def lateness(evidence: Evidence) -> Iterator[Finding]:
 
 
 def is_promised(evidence: Evidence) -> bool:
-    return scaling.is_promised(evidence.events, autoscaler.parse(evidence.autoscaler or ""))
+    events, status = evidence.events, autoscaler.parse(evidence.autoscaler)
+    is_over = evidence.is_of_a_class and scaling.is_outgrown(events, status)
+    return scaling.is_promised(events, status) and not is_over
 
 
 def _is_late(evidence: Evidence) -> bool:
@@ -150,11 +152,15 @@ def _unavailable(evidence: Evidence, suited: Sequence[Fit]) -> Iterator[Finding]
         )
 
 
+def _when_full(evidence: Evidence) -> str:
+    return holders.CLASS_TOO_LARGE if evidence.is_of_a_class else holders.ALL_ALLOCATED
+
+
 def _at_its_limit(evidence: Evidence) -> Iterator[Finding]:
     refusal, pod = scaling.karpenter_refusal(evidence.events), evidence.pod
     if refusal and "exceed limits" in refusal.message and (pod is None or pod.gpu_limit):
         fix = "Stop the pods that hold the GPUs, or raise the NodePool's limits."
-        yield Finding(holders.ALL_ALLOCATED, f"Karpenter says: {refusal.message}", fix)
+        yield Finding(_when_full(evidence), f"Karpenter says: {refusal.message}", fix)
 
 
 def _by_events(evidence: Evidence) -> Iterator[Finding]:
@@ -163,7 +169,7 @@ def _by_events(evidence: Evidence) -> Iterator[Finding]:
     said = evidence.trouble.message if evidence.trouble else ""
     if full and re.search(r"Insufficient \S*(gpu|mig-)", said):
         yield Finding(
-            holders.ALL_ALLOCATED,
+            _when_full(evidence),
             f"no node has a GPU free, and the autoscaler says: {full[-1]}",
             "Stop the pods that hold the GPUs, or let the pool grow further.",
         )

@@ -30,7 +30,7 @@ def _is_passing(failure: Failure) -> bool:
 
 def _findings(failure: Failure) -> Iterator[Finding]:
     for each in failure.error.findings[:1]:
-        yield Finding(each.id, f"for {len(failure.users)} users, {each.evidence}", each.fix)
+        yield Finding(each.id, f"{each.evidence} (users: {len(failure.users)})", each.fix)
 
 
 def _details(failure: Failure) -> list[str]:

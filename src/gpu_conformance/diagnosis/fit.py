@@ -4,7 +4,7 @@ The scheduler names one obstacle for each node, and sums those of the CPU nodes 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from gpu_conformance.evidence import node_marks, node_state
@@ -89,6 +89,8 @@ def on_each(evidence: Evidence) -> list[Fit]:
 
 def lines(evidence: Evidence, most: int = 8) -> Iterator[str]:
     """For a person: the GPU nodes, or all where the pod asks for no GPU. The closest come first."""
+    if evidence.is_of_a_class:
+        evidence = replace(evidence, other_pods=[*evidence.other_pods, *evidence.own_pods])
     fits = on_each(evidence)
     if evidence.pod and evidence.pod.gpu_limit:
         fits = [fit for fit in fits if node_gpus.has_gpus(fit.node)]

@@ -12,6 +12,7 @@ from gpu_conformance.evidence.server import Evidence
 from gpu_conformance.pools.placement import Demand
 
 ALL_ALLOCATED = "gpus-all-allocated"
+CLASS_TOO_LARGE = "class-does-not-fit"
 _ORPHAN, _IDLE = "orphan-pod-holds-gpu", "idle-server-holds-gpu"
 SHORTAGES = frozenset({ALL_ALLOCATED, _ORPHAN, _IDLE})
 _IDLE_HOURS = 2  # Twice the timeout of z2jh's culler.
@@ -51,14 +52,14 @@ def of_class(evidence: Evidence, fits: Sequence[Fit]) -> Iterator[Finding]:
         if name not in fit.lacking(pods)
     )
     seated = sum(bool(pod.user) for pods in own.values() for pod in pods)
-    told = f"with {seated} users seated, no node has {' or '.join(lacking)} left"
+    told = f"with {seated} of the class seated, no node has {' or '.join(lacking)} left"
     fix = "Raise the pool's maximum size, share its GPUs, or split the class."
     if stranded:
-        told += f", which strands {stranded} GPUs"
+        told += f", which strands {stranded} of the GPUs"
         fix = "Lower the profile's guarantees: `gpu-conformance plan --users N` says how far."
     if others := [pod for fit in fits for pod in fit.pods if pod.gpus_held]:
         told += f"; {_names(others)} hold GPUs too"
-    yield Finding("class-does-not-fit", told, fix)
+    yield Finding(CLASS_TOO_LARGE, told, fix)
 
 
 def _is_by_strangers(fit: Fit) -> bool:

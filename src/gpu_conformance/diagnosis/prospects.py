@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from gpu_conformance.diagnosis import fit
 from gpu_conformance.diagnosis.fit import Fit
@@ -30,6 +31,25 @@ class Prospect:
 
     def __str__(self) -> str:
         return self.text
+
+
+class Outlook:
+    """What the nodes hold for a pod, each part worked out once."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+    @cached_property
+    def under_way(self) -> Prospect | None:
+        return under_way(self.evidence)
+
+    @cached_property
+    def has_room(self) -> bool:
+        return has_room(self.evidence)
+
+    @cached_property
+    def came_in_vain(self) -> bool:
+        return bool(came_in_vain(self.evidence))
 
 
 def under_way(evidence: Evidence) -> Prospect | None:

@@ -41,6 +41,14 @@ def is_promised(events: Sequence[Event], status: Status | None = None) -> bool:
     return not (has_failed and _last(since, REFUSAL))
 
 
+def is_outgrown(events: Sequence[Event], status: Status | None) -> bool:
+    """Whether every node that it can add is up, so that others have taken any that it promised."""
+    promise, refused = _last(events, *_PROMISES), refusal(events)
+    if not (refused and status) or status.is_changing or (promise and promise.time > refused.time):
+        return False
+    return {reason for reason in reasons(refused) if not is_misfit(reason)} == {FULL}
+
+
 def was_promised(events: Sequence[Event]) -> bool:
     return _last(events, *_PROMISES) is not None
 

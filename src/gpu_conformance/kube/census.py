@@ -15,7 +15,7 @@ _REST = 4
 """After a listing, this many times its duration passes before the next."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Count:
     nodes: Sequence[Node]
     pods: Sequence[Pod] | None

@@ -66,10 +66,12 @@ def tls(ca: Path | None) -> ssl.SSLContext:
 
 def client(url: str, headers: dict[str, str], ca: Path | None) -> httpx.Client:
     """It follows no redirect, so the token goes to `url` alone."""
+    is_secure = ca or url.lower().startswith("https:") or proxy(url)
     return httpx.Client(
         base_url=url,
         headers=headers,
-        verify=tls(ca),
+        # Loading the authorities is slow. An empty context trusts none.
+        verify=tls(ca) if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         proxy=proxy(url),
         trust_env=False,
         # A hub's proxy closes idle connections, and a request on one that is closing is lost.

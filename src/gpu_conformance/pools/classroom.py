@@ -33,18 +33,20 @@ def plan(layout: Layout, demand: Demand, users: int, workers: int = 0) -> Classr
     """As many nodes as the class needs and each pool's `max_nodes` allows. Beyond `workers`, one
     worker stands for several, with room for exactly as many users as they have.
     """
-    shapes: list[Shape] = []
     seats: dict[str, int] = {}
-    limits = []
+    needed: list[tuple[Shape, int, int]] = []
     for shape in layout.shapes:
         pool = shape.pool
-        if users <= 0 or pool.name in seats or not (pool.gpu and _takes(shape, demand)):
-            continue
-        each = seats[pool.name] = packing.seats(demand.requests, pool.allocatable)[0]
-        nodes = min(math.ceil(users / each), pool.max_nodes or users)
-        users -= nodes * each
+        if users > 0 and pool.name not in seats and pool.gpu and _takes(shape, demand):
+            each = seats[pool.name] = packing.seats(demand.requests, pool.allocatable)[0]
+            needed.append((shape, each, min(math.ceil(users / each), pool.max_nodes or users)))
+            users -= needed[-1][2] * each
+    shapes: list[Shape] = []
+    limits = []
+    for shape, each, nodes in needed:
+        pool, spare = shape.pool, workers - len(shapes) if shape is needed[-1][0] else 0
         fewest = math.ceil(nodes / _most_merged(pool, demand.requests, each, nodes))
-        count = min(nodes, max(fewest, workers - len(shapes) if users <= 0 else 0))
+        count = min(nodes, max(fewest, spare))
         sizes = Counter(number % count for number in range(nodes)).values()
         shapes += [replace(shape, pool=_merged(pool, demand.requests, each, n)) for n in sizes]
         if count < nodes:

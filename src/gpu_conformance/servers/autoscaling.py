@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpu_conformance import progress
 from gpu_conformance.diagnosis import preemption
-from gpu_conformance.errors import ConformanceError, Inapplicable, NoCluster, Unprovable
+from gpu_conformance.errors import Cancelled, ConformanceError, Inapplicable, NoCluster, Unprovable
 from gpu_conformance.evidence import autoscaler, placeholders
 from gpu_conformance.evidence.journeys import ColdStart, GaveWay, ScaleDown
 from gpu_conformance.evidence.kube import Node, Pod
@@ -57,6 +57,10 @@ class Autoscaling:
                 try:
                     self._pool.ready(server)
                 except ConformanceError as error:
+                    if isinstance(error, Cancelled) or getattr(error, "crowded", False):
+                        raise Unprovable(
+                            "scaling from zero: the run called that spawn off"
+                        ) from None
                     return ColdStart(start, error)
                 return ColdStart(start)
         self._journeys.having_run(variant)  # If it has failed otherwise, that is the reason.
@@ -72,7 +76,11 @@ class Autoscaling:
         """On a running hub. With --max-gpus, users take the free GPUs until one has to preempt."""
         if not self._hub.cluster:
             raise NoCluster("placeholders: the run has no access to the cluster")
-        nodes = room.suited(Demand.of_traits(variant.traits), self._hub.nodes())
+        nodes = room.suited(Demand.of_traits(variant.traits), every := self._hub.nodes())
+        if not every and any(
+            pod.gpu_limit and placeholders.is_one(pod) for pod in self._hub.pods()
+        ):
+            raise NoCluster("placeholders: the run may not read the nodes")
         if not (found := self._placeholders(nodes)):
             raise Inapplicable("no placeholder holds a GPU of this pool")
         if not self._hub.terms.is_production:
@@ -83,6 +91,8 @@ class Autoscaling:
         seen = GaveWay(found, pod, next((s for _, s in starts if s.has_preempted), None))
         if seen.start or any(preemption.by_priority(seen)):
             return seen
+        if not any(each.node for each in found):
+            return GaveWay(found, pod, why_not="each is waiting for a node")
         users = self._free_seats(Demand.of_pod(pod), nodes) + 1
         gpus = users * (pod.gpu_limit or 1)
         if users > len(self._hub.users):
@@ -107,7 +117,9 @@ class Autoscaling:
         began = self._left_at = self._left_at or time.monotonic()
         until = began + (self._settings.scale_down or 0)
         with progress.step(f"{variant.id}: waiting for its pool to return to zero"):
-            while (nodes := self._remaining(names)) and (left := until - time.monotonic()) > 0:
+            while (nodes := self._remaining(variant, names)) and (
+                left := until - time.monotonic()
+            ) > 0:
                 self._hub.wait(lambda: None, min(left, _LOOK_SECONDS))
         if not nodes:
             return ScaleDown(time.monotonic() - began)
@@ -136,8 +148,11 @@ class Autoscaling:
     def _is_the_hubs(self, pod: Pod) -> bool:
         return not self._hub.terms.is_production and pod.namespace == self._hub.namespace
 
-    def _remaining(self, names: set[str]) -> list[Node]:
-        return [node for node in self._hub.nodes() if node.name in names]
+    def _remaining(self, variant: Variant, names: set[str]) -> list[Node]:
+        """Those that the run has used, and any other that has come up in their pool."""
+        nodes = self._hub.nodes()
+        names = names | {node.name for node in room.suited(Demand.of_traits(variant.traits), nodes)}
+        return [node for node in nodes if node.name in names]
 
     def _placeholders(self, nodes: Sequence[Node]) -> list[Pod]:
         """Also one that has given way, and waits for a node."""

@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from gpu_conformance import progress
 from gpu_conformance.diagnosis import prospects
+from gpu_conformance.diagnosis.prospects import Outlook
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence import autoscaler, pod_trouble, scaling
 from gpu_conformance.evidence.kube import Event, Pod
@@ -26,14 +29,22 @@ _LOOK_SECONDS = 2
 _BLIND_SECONDS = 3  # Where the nodes cannot be read.
 _RETRY_SECONDS = 15  # The scheduler's backoff is at most 10 s.
 _SILENT_SCHEDULER_SECONDS = 60  # It takes 15 s for a replica to take over.
+_NEW_POOL_SECONDS = 90
+
+_of_the_class: WeakKeyDictionary[Count, Outlook] = WeakKeyDictionary()
 
 
 class Patience:
     def __init__(
-        self, hub: Hub, variant: Variant, may_queue: bool, on_look: Callable[[Evidence], None]
+        self,
+        hub: Hub,
+        variant: Variant,
+        may_queue: bool,
+        is_of_a_class: bool,
+        on_look: Callable[[Evidence], None],
     ) -> None:
         """`on_look` is given the nodes each time that they are read."""
-        self._may_queue, self._on_look = may_queue, on_look
+        self._may_queue, self._is_of_a_class, self._on_look = may_queue, is_of_a_class, on_look
         self._hub, self._terms, self._variant = hub, hub.terms, variant
         self._start = variant.traits.get("start_timeout", 60)
         self._http = variant.traits.get("http_timeout", 30)
@@ -63,15 +74,26 @@ class Patience:
             why = Trouble(NO_SCHEDULER, f"{name} has not looked at the pod")
         if not why or self._may_queue or not (count := self._look()):
             return None
-        seen = inquiry.of_room(self._hub, Evidence(self._variant, pod, why, events=events), count)
+        outlook = self._outlook(pod, count)
+        seen = replace(outlook.evidence, pod=pod, trouble=why, events=events)
         self._on_look(seen)
-        was_hopeless, self._was_hopeless = self._was_hopeless, not self._has_hope(seen, pod, why)
+        was_hopeless, self._was_hopeless = (
+            self._was_hopeless,
+            not self._has_hope(seen, outlook, pod, why),
+        )
         pause = _CONFIRM_SECONDS if self._was_hopeless else _LOOK_SECONDS
         self._next_look = time.monotonic() + pause
         if not (was_hopeless and self._was_hopeless):
             return None
         self.count = count
         return why
+
+    def _outlook(self, pod: Pod, count: Count) -> Outlook:
+        """A class's pods are alike, so one stands for all that wait."""
+        if self._is_of_a_class and (known := _of_the_class.get(count)):
+            return known
+        outlook = Outlook(inquiry.of_room(self._hub, Evidence(self._variant, pod), count))
+        return _of_the_class.setdefault(count, outlook) if self._is_of_a_class else outlook
 
     def _look(self) -> Count | None:
         """A new count, once there is one. A slow or a failing API server does not end the spawn."""
@@ -86,24 +108,24 @@ class Patience:
             self._next_look = time.monotonic() + _RETRY_SECONDS
             return None
 
-    def _has_hope(self, seen: Evidence, pod: Pod, why: Trouble) -> bool:
+    def _has_hope(self, seen: Evidence, outlook: Outlook, pod: Pod, why: Trouble) -> bool:
         if why.reason == NO_SCHEDULER:
             is_early = self._lasted("unheeded") < _SILENT_SCHEDULER_SECONDS
             return is_early and not prospects.lacks_scheduler(seen)
         if not seen.nodes:
             return NOT_READY in why.message or self._has_blind_hope(pod, seen.events)
-        if prospect := prospects.under_way(seen):
+        if prospect := outlook.under_way:
             if not self._has_waited:
                 progress.say(f"{self._variant.id}: waiting, since {prospect}")
             self._has_waited = True
             self._since.pop("room", None)
             return True
         # The scheduler's last words may be older than the room that there is now.
-        if not prospects.has_room(seen):
+        if not outlook.has_room:
             self._since.pop("room", None)
         elif self._has_waited or "Insufficient" in why.message or NOT_READY in why.message:
             return self._lasted("room") < _RETRY_SECONDS or self._may_grow(pod, seen)
-        return not prospects.came_in_vain(seen) and self._may_grow(pod, seen)
+        return not outlook.came_in_vain and self._may_grow(pod, seen)
 
     def _has_blind_hope(self, pod: Pod | None, events: Sequence[Event]) -> bool:
         is_early = self._lasted("unplaced") < _BLIND_SECONDS
@@ -112,6 +134,8 @@ class Patience:
 
     def _may_grow(self, pod: Pod | None, seen: Evidence) -> bool:
         room, events, waited = self._terms.room, seen.events, self._lasted("unplaced")
+        if self._is_of_a_class and scaling.is_outgrown(events, self._status()):
+            return room.makes_pools and self._lasted("outgrown") < _NEW_POOL_SECONDS
         # Only GKE tells a pod that its scale-up has failed. Elsewhere the status does.
         if scaling.was_promised(events) and scaling.is_promised(events, self._status()):
             return True

@@ -1,6 +1,7 @@
 """Run the variants' servers ahead of their tests, within the GPUs that the run may hold."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -170,10 +171,14 @@ class ServerPool:
     def _failures(self) -> int:
         return sum(server.may_count_as_failed for server in self.servers)
 
+    def _is_starting(self) -> bool:
+        return any(server.is_starting for server in list(self._running.values()))
+
     def _ready_server(self, variant: Variant) -> Server:
         self._check_size(variant)
         if not self._admit(variant):
             self._await_leaving()
+            self._hub.wait(lambda: self.may_spawn or not self._is_starting(), math.inf)
             self._admit(variant, insists=True)
         try:
             return self.ready(self._running[variant])
@@ -204,12 +209,13 @@ class ServerPool:
             return True
 
     def _admit_ahead(self) -> None:
-        """One may overtake only to bring another pool up, and leaves GPUs for those it passes."""
+        """One may overtake only to bring another pool up, and leaves room for those it passes."""
         passed: list[Variant] = []
         for variant in self._plan:
             if variant in self._running or variant in self._settled or self._is_over_limit(variant):
                 continue
-            if not self.may_spawn or len(self._running) >= _MOST_AHEAD:
+            is_risky = self._failures() + bool(passed) >= self._allowance
+            if is_risky or len(self._running) >= _MOST_AHEAD:
                 return
             largest = sorted(passed, key=self._room.gpus)[-1:]
             if (passed and not self._room.is_cold(variant)) or not self._has_room(variant, largest):

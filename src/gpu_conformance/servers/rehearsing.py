@@ -37,7 +37,11 @@ def rehearse(
             f"a class of {users} needs as many test users, and the token may start servers for "
             f"{len(hub.users)}; docs/classes.md shows the role for more"
         )
-    if (gpus := users * (known.gpu_limit or 1)) > (settings.max_gpus or gpus):
+    smi = known.evidence.nvidia_smi
+    each = known.gpu_limit or (len(smi.devices) if smi else 0)
+    if settings.max_gpus and not each:
+        raise Inconclusive("the class may need more than --max-gpus: its GPU count is unknown")
+    if (gpus := users * each) > (settings.max_gpus or gpus):
         raise Inconclusive(f"the class needs {gpus} GPUs, and --max-gpus is {settings.max_gpus}")
     classroom = seat(Demand.of_pod(known.pod), users) if (seat := hub.terms.room.seat) else None
     hub.api.stop_waiting_when_full()
@@ -45,7 +49,7 @@ def rehearse(
     with journeys.removing():
         course.arrive(users)
         billed = _node_gpus(hub, course.servers, classroom)
-        course.work()
+        course.work(known.sharing)
     began = [start.began for server in course.servers if (start := server.start)]
     return Rehearsal(
         variant.id,
@@ -99,7 +103,7 @@ class _Course:
             for server in self.servers:
                 self._attempt(server, server.wait)
 
-    def work(self) -> None:
+    def work(self, sharing: str | None) -> None:
         """Only now, so that each notebook shows that its server is held with all the others."""
         path, running = self._settings.class_notebook, list[Future[Any]]()
         has_driver = not self._variant.scheduling_only
@@ -115,7 +119,7 @@ class _Course:
                 self._until(has_room)
                 running += server.probing.start(work)[-1:]
             for server in served:
-                self._attempt(server, partial(self._check, server, has_driver))
+                self._attempt(server, partial(self._check, server, has_driver, sharing))
 
     def seats(self, users: int) -> list[Seat]:
         seats = [
@@ -125,10 +129,12 @@ class _Course:
         numbers = range(len(seats) + 1, users + 1)
         return [*seats, *(Seat(f"{CLASS_ROLE}{n}", error=self._turned_away) for n in numbers)]
 
-    def _check(self, server: Server, has_driver: bool) -> None:
+    def _check(self, server: Server, has_driver: bool, sharing: str | None) -> None:
         if has_driver:
             seen = self._gpus[server] = tuple(each.uuid for each in server.nvidia_smi.devices)
-            if len(seen) != (asked := server.gpu_limit or len(seen) or 1):
+            asked = server.gpu_limit or len(seen) or 1
+            # Under MPS, several shares of one GPU are a larger share of it.
+            if len(seen) != asked and not (sharing == "mps" and 0 < len(seen) < asked):
                 message = f"the notebook sees {len(seen)} GPUs, and not {asked}"
                 raise ConformanceError(message, findings=causes.diagnose(server.evidence))
         if path := self._settings.class_notebook:

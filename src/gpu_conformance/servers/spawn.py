@@ -66,6 +66,7 @@ class Spawn:
         role: str = "",
     ) -> None:
         self._may_queue, self._role = may_queue, role
+        self._is_of_a_class = role.startswith(CLASS_ROLE)
         self._stopwatch: Stopwatch | None = None
         self.may_count = True
         """Whether the hub has counted it as failed, or still could."""
@@ -99,7 +100,9 @@ class Spawn:
 
     def _run(self, stopwatch: Stopwatch) -> Json:
         self._ask()
-        self._patience = Patience(self._hub, self._variant, self._may_queue, stopwatch.note_nodes)
+        self._patience = Patience(
+            self._hub, self._variant, self._may_queue, self._is_of_a_class, stopwatch.note_nodes
+        )
         threading.Thread(target=self._follow_progress, name="progress", daemon=True).start()
         try:
             outcome = self._hub.wait(lambda: self._outcome(stopwatch), math.inf, self._user)
@@ -215,7 +218,7 @@ class Spawn:
             pod,
             trouble,
             events=self._events(),
-            is_of_a_class=self._role.startswith(CLASS_ROLE),
+            is_of_a_class=self._is_of_a_class,
         )
         if pod:
             logged = trouble.crashed_container or (pod.container["name"] if pod.ready else None)
