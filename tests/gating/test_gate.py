@@ -149,6 +149,48 @@ def test_a_variant_that_is_gone_fails_until_a_waiver_accepts_it(night):
     assert night(**SHRUNK).verdict == "pass"
 
 
+@pytest.mark.parametrize("offered", [{"gpu": True}, {"gpu": True, "big": False}])
+def test_a_variant_is_excused_until_its_waiver_expires_or_is_deleted(night, offered):
+    waiver = Waiver("on loan", "2030-01-01", "RUN-4", profile="*")
+    expired = [replace(waiver, expired=True)]
+    night()
+    assert night(offered=offered, waivers=expired).verdict == "fail"
+    assert night(offered=offered).verdict == "fail"
+    for _ in range(2):
+        report = night(offered=offered, waivers=[waiver])
+        assert gated(report) == [("RUN-4", "big", "waived", "variant-gone")]
+    night(**CLOSED, waivers=[waiver])
+    assert night(offered=offered, waivers=expired).verdict == "fail"
+    for _ in range(2):
+        assert gated(night(offered=offered)) == []
+
+
+def test_a_variant_that_came_back_is_no_longer_excused(night):
+    waived = [Waiver("on loan", "2030-01-01", "RUN-4")]
+    night()
+    night(**SHRUNK, waivers=waived)
+    night(waivers=waived)
+    assert night(**SHRUNK).verdict == "fail"
+
+
+def test_a_secret_inside_an_id_an_image_or_the_target_is_no_change(night, tmp_path):
+    name = "gpu-workshop"
+    same = {
+        "results": [result(variant=name)],
+        "offered": {name: True},
+        "target_id": f"gke {name}",
+        "platforms": [replace(T4, variant=name, image=f"{name}:1")],
+    }
+    night(**same)
+    redaction.learn(name)
+    night(**{**same, **CLOSED})
+    written = (tmp_path / "report.json").read_text()
+    assert json.loads(written)["comparison"]["carried"]["facts"][name]["image"] == "(hidden):1"
+    for _ in range(2):
+        report = night(**same)
+        assert (report.verdict, changes(report), report.comparison.notes) == ("pass", [], [])
+
+
 @pytest.mark.parametrize(
     ("offered", "verdict"),
     [({"big": False}, "fail"), ({"bigger": True}, "fail"), ({"big,image=a": True}, "pass")],

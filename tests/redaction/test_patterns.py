@@ -8,6 +8,7 @@ from gpu_conformance import bundled, redaction
 from gpu_conformance.errors import Finding, Inconclusive
 from gpu_conformance.redaction import HIDDEN
 from gpu_conformance.reports.verdict import Outcome, Result
+from gpu_conformance.values import credentials
 
 SECRET = "k3J9xa8Fq2Zp0L7m4Tt6"
 KEY = ["-----BEGIN RSA PRIVATE KEY-----", SECRET * 3, "Qw1e5==", "-----END RSA PRIVATE KEY-----"]
@@ -20,6 +21,9 @@ KEY = ["-----BEGIN RSA PRIVATE KEY-----", SECRET * 3, "Qw1e5==", "-----END RSA P
         "{'authorization': 'Basic @'}",
         "(b'Authorization', b'Bearer @')",
         "postgresql://hub:@\0db:5432/hub",
+        "postgresql://ada\0corp:@\0db/hub?user=a\0b",
+        "https://@\0git.example.org/a/b\0v1",
+        "https://@:x-oauth-basic\0git.example.org/a",
         "redis://:@\0cache",
         "JUPYTERHUB_API_TOKEN=@",
         "export AWS_SECRET_ACCESS_KEY='@'",
@@ -40,6 +44,20 @@ def test_a_secret_that_its_surroundings_give_away(line):
     assert redaction.text(given) == wanted
     assert redaction.text(wanted) == wanted
     assert json.loads(redaction.text(json.dumps([given, "next"]))) == [wanted, "next"]
+
+
+@pytest.mark.parametrize("password", ["Xy7/kQ9zLm2p", "/kQ9/zLm2p+A=", "123456/kQ9z", "Xy7/k@Q9z"])
+def test_a_urls_password_with_a_slash(password):
+    url = "postgresql://hub:{}@db/hub?user=a@b"
+    assert redaction.text(url.format(password)) == url.format(HIDDEN)
+    assert credentials.IN_URL.search(url.format(password))
+    redaction.learn_from({"url": url.format(password)})
+    assert redaction.text(f"as {password}") == f"as {HIDDEN}"
+
+
+@pytest.mark.parametrize("token", [f"github_pat_{SECRET}_{SECRET}", f"glpat-{SECRET}"])
+def test_a_forges_token(token):
+    assert redaction.text(f"as {token}.") == f"as {HIDDEN}."
 
 
 def test_keys_and_web_tokens():
@@ -68,6 +86,14 @@ def test_keys_and_web_tokens():
         "ssh://git@example.org/course",
         "hub-token-missing: no token was given",
         "PWD=/home/jovyan",
+        "http://[::1]:8081/user/ada@example.org http://hub:$PORT/user/ada@example.org",
+        "https://hub.example.org:8443?next=ada@example.org",
+        "git+ssh://git@example.org:team/course@v1 containerd://lab:v1@sha256:ab12",
+        "pad_token=tokenizer.eos_token",
+        "load(token=args.hf_token",
+        "eos_token='</s>', image_token='<|image|>', unk_token='[UNK]'",
+        "forward_pass: 0.123456 s",
+        "second_pass=0.1234567 ms_per_token=123456",
     ],
 )
 def test_what_only_names_a_secret_stays(line):

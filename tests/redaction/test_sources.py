@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gpu_conformance import inputs, progress, redaction, settings
-from gpu_conformance.commands import explained
+from gpu_conformance.commands import explained, json_text
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.hubs.running import tokens
@@ -40,6 +40,10 @@ def assert_learned():
         {"extraEnv": {"SLACK_WEBHOOK": f"https://{PUBLIC}.example.org/services/{SECRET}"}},
         {"extraConfig": {"a": f"c.A.client_id = '{PUBLIC}'\nc.A.client_secret = '{SECRET}'"}},
         f"c.JupyterHub.service_tokens = {{'{SECRET}': 'grader'}}",
+        f"c.JupyterHub.cookie_secret = bytes.fromhex(\n  '{SECRET}'\n)\nc.A.id = str('{PUBLIC}')",
+        f"c.A.client_secret = os.environ.get('{PUBLIC}', '{SECRET}')",
+        f"c.A.client_secret = found['{PUBLIC}'] or '{SECRET}'",
+        f"env = {{'HF_TOKEN': decode(b'{SECRET}'), 'COMMIT': '{PUBLIC}'}}",
         {"args": ["--name", PUBLIC, "--api-token", SECRET]},
         Pod({"spec": {"containers": [{"env": [{"name": "JPY_API_TOKEN", "value": SECRET}]}]}}),
         {"volumes": [{"secret": {"secretName": PUBLIC}}], "password": SECRET},
@@ -53,6 +57,36 @@ def assert_learned():
 def test_what_is_secret_in_an_object(source):
     redaction.learn_from(source)
     assert_learned()
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "is_learned"),
+    [
+        (secret(NVIDIA_DRIVER_CAPABILITIES="compute,utility"), "compute,utility", False),
+        (secret(LD_LIBRARY_PATH="/opt/python3.12/lib:/lib"), "/opt/python3.12/lib:/lib", False),
+        (secret(secret="open-sesame-now"), "open-sesame-now", True),
+        ({"secret": "team-gcs-creds"}, "team-gcs-creds", False),
+        ({"client_secret": "open-sesame-now"}, "open-sesame-now", True),
+        ("secret = read('team-gcs-creds')", "team-gcs-creds", False),
+        ("password = os.getenv('P', 'open-sesame-now')", "open-sesame-now", True),
+    ],
+)
+def test_words_are_learned_only_as_a_secrets_value(source, text, is_learned):
+    redaction.learn_from(source)
+    assert redaction.text(text) == (HIDDEN if is_learned else text)
+
+
+def test_a_commands_json_stays_json_and_keeps_its_ids():
+    redaction.learn(SECRET)
+    ids = {"id": f"{SECRET},a=b", "profile": SECRET}
+    shown = json_text([{**ids, "image": f"{SECRET}:1", "text": 'password: "abc', "token": 1234567}])
+    hidden = {"image": f"{HIDDEN}:1", "text": f'password: "{HIDDEN}', "token": 1234567}
+    assert json.loads(shown) == [{**ids, **hidden}]
+
+
+def test_an_errors_lines_drive_neither_a_terminal_nor_a_runner():
+    error = UsageError("##[error]a", details=["\x1b[2Jb\n::error::c"])
+    assert explained(error) == ["ERROR: # #[error]a", "b\n: :error::c"]
 
 
 def test_the_suites_own_environment(monkeypatch):

@@ -68,6 +68,18 @@ def test_without_report_json_no_other_report_says_pass(tmp_path):
     with pytest.raises(OSError, match="Is a directory"):
         writing.write_all(samples.green(), tmp_path)
     assert (tmp_path / "report.md").read_text().startswith("## GPU conformance: FAIL")
+    assert [path.name for path in tmp_path.glob(".*")] == []
+
+
+@pytest.mark.parametrize("line", ["automountServiceAccountToken: false", "HF_TOKEN="])
+def test_the_bundles_markup_is_whole(tmp_path, line):
+    failed = Result("DRV-1", "gpu", Outcome.FAILED, "why", details=[line])
+    writing.write_all(replace(samples.green(), results=[failed]), tmp_path)
+    with zipfile.ZipFile(tmp_path / "support-bundle.zip") as archive:
+        assert (
+            ElementTree.fromstring(archive.read("junit.xml")).findtext(".//failure").endswith(line)
+        )
+        assert f"{line}</" in archive.read("report.html").decode()
 
 
 def test_the_bundle_is_fit_for_the_public(tmp_path, monkeypatch, request):

@@ -4,22 +4,25 @@ import json
 
 from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError
+from gpu_conformance.reports.text import plain, printable
+
+_IDS = ("id", "cause", "slug", "profile", "options", "default_choices")
 
 
 def json_text(document: object) -> str:
-    return redaction.text(json.dumps(document, indent=2))
+    return json.dumps(redaction.data(document, _IDS), indent=2)
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     r"""One line that holds no secret and cannot steer a terminal, from a config author's text.
 
-    >>> print(printable("red\x1b[31m"))
+    >>> print(one_line("red\x1b[31m"))
     red\x1b[31m
     """
     text = redaction.text(text)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return printable(text)
 
 
 def counted(number: int, noun: str) -> str:
@@ -28,8 +31,9 @@ def counted(number: int, noun: str) -> str:
 
 def explained(error: ConformanceError, subject: str = "") -> list[str]:
     """The lines that tell of an error: what went wrong, what backs it, and each fix."""
-    lines = [printable(f"ERROR: {subject}{error}"), *redaction.data(error.details)]
+    details = redaction.data([plain(each) for each in error.details])
+    lines = [one_line(f"ERROR: {subject}{error}"), *map(printable, details)]
     for finding in error.findings:
         evidence = "" if finding.evidence in str(error) else f" {finding.evidence}"
-        lines += [printable(f"  [{finding.id}]{evidence}"), printable(f"  Fix: {finding.fix}")]
+        lines += [one_line(f"  [{finding.id}]{evidence}"), one_line(f"  Fix: {finding.fix}")]
     return lines

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from gpu_conformance import leftovers, progress
-from gpu_conformance.commands import counted, explained, printable
+from gpu_conformance.commands import counted, explained, one_line
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.hubs.removal import run_of
 from gpu_conformance.lease import PREFIX, Lease, Leftover
@@ -65,7 +65,7 @@ def _title(leftover: Leftover) -> str:
 
 
 def _say(message: str) -> None:
-    print(printable(message), flush=True)
+    print(one_line(message), flush=True)
 
 
 def _complain(error: ConformanceError, subject: str = "") -> None:

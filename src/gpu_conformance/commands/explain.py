@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from gpu_conformance import files, redaction
-from gpu_conformance.commands import json_text, printable
+from gpu_conformance.commands import json_text, one_line
 from gpu_conformance.diagnosis import catalogue, messages, platforms
 from gpu_conformance.errors import Finding, UsageError
 
@@ -66,7 +66,7 @@ def run(subject: str, as_json: bool) -> int:
     for number, each in enumerate(found, 1):
         print(f"{f'{number}. ' if found[1:] else ''}{each.id}: {known[each.id].what}")
         if not is_name:
-            print(f"    seen: {printable(each.evidence)}")
+            print(f"    seen: {one_line(each.evidence)}")
         print(f"    fix:  {each.fix}")
         for lead, advice in _by_platform(known[each.id]) if is_name else ():
             print(f"    {lead} {advice}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gpu_conformance import bundled, files, scope
-from gpu_conformance.commands import counted, plan, printable
+from gpu_conformance.commands import counted, one_line, plan
 from gpu_conformance.errors import UsageError
 from gpu_conformance.settings import Settings
 from gpu_conformance.values import inferring
@@ -47,7 +47,7 @@ def run(settings: Settings) -> int:
     layers, expected = counted(len(settings.values), "layer"), counted(active, "expectation")
     print(f"Wrote {output.name}: {layers}, {expected}")
     if above:
-        print(printable(f"In this folder it replaces {above}"))
+        print(one_line(f"In this folder it replaces {above}"))
     print("Next: gpu-conformance lint, and then gpu-conformance run --cluster kind")
     return 0
 
@@ -81,13 +81,13 @@ def _inputs(settings: Settings) -> Iterator[str]:
 def _expectations(tables: Sequence[Table], dynamic: Sequence[str]) -> Iterator[str]:
     if dynamic:
         yield "\n# Python decides the profiles, so the values tell nothing for certain:"
-        yield from (printable(f"# - {reason}") for reason in dynamic)
+        yield from (one_line(f"# - {reason}") for reason in dynamic)
     elif not tables:
         yield "\n# The values have no GPU profile: `gpu-conformance lint` may tell why."
     for table in tables:
         yield ""
         if table.note:
-            yield printable(f"# {table.name}: {table.note}")
+            yield one_line(f"# {table.name}: {table.note}")
         if table.keys:
             lines = [f"[expect.{_toml(table.name)}]"]
             lines += (f"{key} = {_toml(value)}" for key, value in table.keys.items())

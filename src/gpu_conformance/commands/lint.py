@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from gpu_conformance.commands import counted, json_text, printable
+from gpu_conformance.commands import counted, json_text, one_line
 from gpu_conformance.errors import UsageError
 from gpu_conformance.lint.findings import LintReport, lint
 from gpu_conformance.pools import reading as pools
@@ -28,7 +28,7 @@ def run(settings: Settings, as_json: bool) -> int:
         }
         print(json_text(document))
     else:
-        print("\n".join(map(printable, _lines(report, values.label, bool(settings.pools)))))
+        print("\n".join(map(one_line, _lines(report, values.label, bool(settings.pools)))))
     return 1 if report.errors else 0
 
 

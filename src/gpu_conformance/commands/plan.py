@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from gpu_conformance import scope
-from gpu_conformance.commands import json_text, plan_class, printable
+from gpu_conformance.commands import json_text, one_line, plan_class
 from gpu_conformance.commands.plan_text import Plan, lines
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Variant
@@ -22,7 +22,7 @@ def run(settings: Settings, as_json: bool) -> int:
     if as_json:
         print(json_text(to_json(plan)))
     else:
-        print("\n".join(printable(line.rstrip()) for line in lines(plan)))
+        print("\n".join(one_line(line.rstrip()) for line in lines(plan)))
     return 0
 
 

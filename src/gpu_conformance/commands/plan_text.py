@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpu_conformance.commands import counted, plan_class, printable
+from gpu_conformance.commands import counted, one_line, plan_class
 from gpu_conformance.diagnosis.placement import explain
 from gpu_conformance.evidence.kube import renamed_gpus
 from gpu_conformance.evidence.variant import Variant
@@ -71,7 +71,7 @@ def _table(plan: Plan) -> Iterator[str]:
     if not plan.chosen:
         return
     rows = [("VARIANT", "GPUS", "WHY")]
-    rows += [(printable(v.id), printable(_gpus(v)), why) for v, why in plan.chosen.items()]
+    rows += [(one_line(v.id), one_line(_gpus(v)), why) for v, why in plan.chosen.items()]
     first, second = (min(max(len(row[n]) for row in rows), _WIDEST) for n in (0, 1))
     for variant, (name, gpus, why) in zip([None, *plan.chosen], rows, strict=True):
         yield f"{name:{first}}  {gpus:{second}}  {why}"

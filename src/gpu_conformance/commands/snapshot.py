@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gpu_conformance.clusters import real
-from gpu_conformance.commands import counted, printable
+from gpu_conformance.commands import counted, one_line
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json, Node, Pod
 from gpu_conformance.kube.client import Kube, KubeError
@@ -33,9 +33,9 @@ def run(settings: Settings, output: Path | None) -> int:
     writing.save(output, content)
     pools = found.pools.pools
     with_gpus = sum(bool(pool.gpu) for pool in pools)
-    print(printable(f"Wrote {output}: {counted(len(pools), 'pool')}, {with_gpus} with GPUs"))
+    print(one_line(f"Wrote {output}: {counted(len(pools), 'pool')}, {with_gpus} with GPUs"))
     for note in found.notes:
-        print(printable(f"- {note}"))
+        print(one_line(f"- {note}"))
     return 0
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import yaml
 
+from gpu_conformance import redaction
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.hubs.base import Rendered
+from gpu_conformance.redaction import HIDDEN
 from gpu_conformance.values import credentials, references
 
-_HIDDEN = "(hidden)"
 _DATA = ("data", "stringData", "binaryData")
 # Any variable of the team's may hold a secret, whatever its name.
 _CHART_VARIABLES = ("PYTHONUNBUFFERED", "HELM_RELEASE_NAME")
@@ -40,19 +41,19 @@ def _without_secrets(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_secrets(item) for item in value]
     if isinstance(value, str):
-        return credentials.IN_URL.sub(_HIDDEN, value)
+        return redaction.text(value)
     if not isinstance(value, dict):
         return value
     shown = {key: _without_secrets(child) for key, child in value.items()}
     for key, child in shown.items():
         if key in _DATA and _is_private(value):
-            shown[key] = dict.fromkeys(child or (), _HIDDEN)
+            shown[key] = dict.fromkeys(child or (), HIDDEN)
         elif key in ("env", "httpHeaders") and isinstance(child, list):
             shown[key] = [_variable(item) for item in child]
         elif key in ("command", "args") and isinstance(child, list):
             shown[key] = _arguments(list(map(str, child)))
         elif key == "annotations" and isinstance(child, dict):
-            shown[key] = {k: _HIDDEN if credentials.named(k) else v for k, v in child.items()}
+            shown[key] = {k: HIDDEN if credentials.named(k) else v for k, v in child.items()}
     return shown
 
 
@@ -63,14 +64,14 @@ def _is_private(item: Json) -> bool:
 
 def _variable(item: Any) -> Any:
     if isinstance(item, dict) and "value" in item and item.get("name") not in _CHART_VARIABLES:
-        return {**item, "value": _HIDDEN}
+        return {**item, "value": HIDDEN}
     return item
 
 
 def _arguments(words: list[str]) -> list[str]:
     """Without any that mentions a credential, or that follows an option which does."""
     return [
-        _HIDDEN
+        HIDDEN
         if credentials.MENTION.search(word)
         or (re.fullmatch(r"-[\w.-]+", before) and credentials.MENTION.search(before))
         else word

@@ -4,25 +4,27 @@
 'postgresql://hub:(hidden)@db/hub'
 """
 
-import copy
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
-from enum import Enum
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass
 from typing import Any, TypeVar, cast
 
 from gpu_conformance.redaction import names, patterns, sources
 from gpu_conformance.redaction.known import Known, Span
 from gpu_conformance.redaction.names import HIDDEN
+from gpu_conformance.redaction.walking import Walker
 
-__all__ = ["HIDDEN", "data", "forget", "learn", "learn_from", "pieces", "text"]
+__all__ = ["HIDDEN", "WHOLE", "data", "forget", "learn", "learn_from", "pieces", "text"]
+
+WHOLE = {"whole": True}
+"""The metadata of a dataclass's field that `data` leaves as it is."""
 
 _T = TypeVar("_T")
 _COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
 # Fields of our dataclasses that results are matched by.
-_IDS = frozenset(("id", "requirement", "variant", "profile", "run_id"))
+_IDS = frozenset(("id", "requirement", "variant", "case", "cause", "profile", "run_id"))
 
 _known = Known()
 
@@ -77,9 +79,12 @@ def _pieces(parts: Sequence[str]) -> list[str]:
     return shown
 
 
-def data(value: _T) -> _T:
-    """A copy with every text in it passed through `text`. Enums and ids stay whole."""
-    return cast(_T, _data(value))
+def data(value: _T, ids: Collection[str] = ()) -> _T:
+    """A copy with every text in it passed through `text`. Enums and ids stay whole.
+
+    A mapping may hold anything, so `ids` names its keys that hold ids.
+    """
+    return cast(_T, _Hiding(ids).data(value))
 
 
 @functools.cache
@@ -98,38 +103,24 @@ def _spans(whole: str) -> list[Span]:
     return merged
 
 
-def _data(value: Any) -> Any:
-    if isinstance(value, Enum | type):
-        return value
-    if isinstance(value, str):
-        return text(value)
-    if isinstance(value, Mapping):
-        return _mapping(value)
-    if isinstance(value, list | tuple | set | frozenset):
-        if all(type(item) is str for item in value):  # Such as the lines of a log.
-            items = pieces([part for line in value for part in (line, "\n")])[::2]
-        else:
-            items = [_data(item) for item in value]
-        return getattr(type(value), "_make", type(value))(items)
-    if isinstance(value, BaseException):
-        error = type(value).__new__(type(value))
-        error.args = _data(value.args)
-        vars(error).update(_data(vars(value)))
-        return error
-    if is_dataclass(value):
-        twin = copy.copy(value)
-        for field in fields(value):
-            held = getattr(value, field.name, None)
-            if not (field.name in _IDS and isinstance(held, str)):
-                object.__setattr__(twin, field.name, _data(held))
-        return twin
-    return value
+@dataclass(frozen=True)
+class _Hiding(Walker):
+    ids: Collection[str]
 
+    def text(self, given: str) -> str:
+        return text(given)
 
-def _mapping(item: Mapping[Any, Any]) -> Any:
-    shown = {}
-    for key, child in item.items():
-        name = item.get("name") if key == "value" else key
+    def lines(self, given: Iterable[str]) -> list[str]:
+        return pieces([part for line in given for part in (line, "\n")])[::2]
+
+    def entry(self, key: Any, mapping: Mapping[Any, Any]) -> tuple[Any, Any]:
+        child = mapping[key]
+        if key in self.ids:
+            return key, child
+        name = mapping.get("name") if key == "value" else key
         is_secret = isinstance(name, str) and isinstance(child, str) and names.holds(name, child)
-        shown[_data(key)] = HIDDEN if is_secret and child else _data(child)
-    return shown
+        return self.data(key), HIDDEN if is_secret and child else self.data(child)
+
+    def field(self, field: Field[Any], value: Any) -> Any:
+        is_whole = field.metadata == WHOLE or (field.name in _IDS and isinstance(value, str))
+        return value if is_whole else self.data(value)

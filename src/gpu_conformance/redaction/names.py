@@ -12,8 +12,17 @@ _PERHAPS = re.compile(
     r"|webhook([-_]url)?|secret[-_]key[-_]base)|[a-z]Key)$"
 )
 _REFERENCE = re.compile(
-    r"((existing|pull|tls)[-_]?secrets?|(public|topology|label|gpg|host)[-_]?keys?)$", re.IGNORECASE
+    r"((existing|pull|tls|from)[-_]?secrets?|(public|topology|label|gpg|host)[-_]?keys?)$",
+    re.IGNORECASE,
 )
+# The words of machine learning.
+_OF_A_MODEL = re.compile(
+    r"(^|[-_.])((pad|eos|bos|unk|sep|cls|mask|special|stop|next|per)_tokens?"
+    r"|(forward|backward|fwd|bwd|warmup|per)_pass)$",
+    re.IGNORECASE,
+)
+_MARKER = re.compile(r"<[/|]?\w+\|?>|\[[A-Z]+\]|-?\d{1,4}\.\d+(e-?\d+)?( ?[mµun]?s)?")
+_OBJECT = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)+")
 _WORD = re.compile(r"[A-Z]?[a-z]{2,15}(?:[A-Z][a-z]{2,15}){0,3}|[A-Z]{1,15}|[A-Za-z]{0,2}")
 _MODEL = re.compile(r"[A-Za-z]{0,3}\d{1,4}[A-Za-z]{0,2}")
 _SEPARATORS = re.compile(r"[-_./:@ ]")
@@ -33,6 +42,10 @@ def holds(name: str, value: str) -> bool:
     """Whether a setting or a variable of this name holds a secret, and does not only name one."""
     if _REFERENCE.search(name) or _PATH.fullmatch(value) or _PLACEHOLDER.match(value):
         return False
+    if _OF_A_MODEL.search(name) or (name.endswith(("token", "pass")) and _MARKER.fullmatch(value)):
+        return False
+    if name == "secret" and _OBJECT.fullmatch(value) and is_plain(value):  # One in Kubernetes.
+        return False
     if _SURELY.search(name):
         return True
     return bool(_PERHAPS.search(name)) and len(value) >= 12 and not is_plain(value)
@@ -41,6 +54,11 @@ def holds(name: str, value: str) -> bool:
 def is_plain(text: str) -> bool:
     """Whether it reads as words, as `nvidia-a100-80gb` does and a token does not."""
     return all(_WORD.fullmatch(w) or _MODEL.fullmatch(w) for w in _SEPARATORS.split(text))
+
+
+def is_setting(text: str) -> bool:
+    """Whether it is a list of words or of paths, as `compute,utility` and `/usr/lib:/lib` are."""
+    return all(is_plain(part) or _PATH.fullmatch(part) for part in re.split("[,:;=]", text))
 
 
 def is_ordinary(text: str) -> bool:

@@ -6,18 +6,35 @@ from collections.abc import Iterator
 from gpu_conformance.redaction import names
 from gpu_conformance.redaction.known import Span
 
-# No match takes in a closing quote or half of an escape, so JSON stays JSON.
+# After a port, an @ belongs to the path or the query.
+_PORT = r"(?:\d{1,5}|\$\w+|\$?\{\w+\})(?:/|\?\w+=)"
+LOGIN = re.compile(
+    rf"""://(?:
+        (?P<user>[^\s/:?#"'\\\[]{{0,255}})
+        (?::(?!{_PORT})
+            (?P<password>[^\s/"\\]{{0,500}}))?
+      | [^\s/:?#"'\\\[@]{{0,255}}
+        :(?!{_PORT})
+        (?P<slashed>[^\s"\\@]{{1,500}}+[^\s/"\\]{{0,500}})
+    )@(?!sha256:)""",
+    re.VERBOSE,
+)
+"""A URL's user, with or without a password."""
+_SHORTEST_TOKEN = 16
+
+# No match takes in a closing quote or half of an escape.
 _QUOTE = r"""\\{0,3}["']"""
 _BREAK = r"(?:\s|\\{1,2}[nr])"
 _FORMS = [
     re.compile(pattern)
     for pattern in (
-        r"""://[^\s/:@"'\\]{0,200}:([^\s/"\\]{1,500})@""",
         rf"PRIVATE KEY-----{_BREAK}*+((?:(?:Proc-Type|DEK-Info): [\w,-]+{_BREAK}*+)*+"
         rf"(?:[A-Za-z0-9+/=]{{16,}}+{_BREAK}*+)*+(?:[A-Za-z0-9+/=]++(?={_BREAK}*+-----END))?)",
         r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)",
         r"(ya29\.[\w.-]{20,})",
         r"(gh[opsu]_[A-Za-z0-9]{30,})",
+        r"(github_pat_[A-Za-z0-9_]{30,})",
+        r"(gl(?:pat|dt|rt|ptt|cbt|oas)-[\w-]{16,}(?:\.[\w-]+)*)",
         r"(hf_[A-Za-z0-9]{30,})",
         r"Bearer ((?=[a-zA-Z._~+/-]{0,200}\d)[\w.~+/-]{16,}=*)",
     )
@@ -36,10 +53,12 @@ _VALUE = re.compile(
 )
 _NO_VALUE = re.compile(r"true|false|none|null|nil|\d{1,5}|\(hidden.*|\[token.*", re.IGNORECASE)
 _CODE = re.compile(r"[a-z_][\w.]*[(\[].*|[a-z_.]+[,)]+:?")
+_ATTRIBUTE = re.compile(rf"([a-z_]+\.)+[a-z_]*({names.WORDS})")
 _LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
 
 
 def spans(text: str) -> Iterator[Span]:
+    yield from _of_logins(text)
     for pattern in _FORMS:
         for match in pattern.finditer(text):
             if match[1] and names.holds("password", match[1]):
@@ -56,6 +75,17 @@ def spans(text: str) -> Iterator[Span]:
             at = span[1]
 
 
+def _of_logins(text: str) -> Iterator[Span]:
+    for match in LOGIN.finditer(text):
+        group = "slashed" if match["slashed"] else "password"
+        user, password = match["user"] or "", match[group]
+        if password and password != "x-oauth-basic":
+            if names.holds("password", password):
+                yield match.span(group)
+        elif len(user) >= _SHORTEST_TOKEN and names.holds("auth", user):
+            yield match.span("user")
+
+
 def _assigned(text: str, match: re.Match[str]) -> Span | None:
     """The value, if what stands before it is a secret's name."""
     before = text[max(0, match.start() - 80) : match.start()]
@@ -66,6 +96,8 @@ def _assigned(text: str, match: re.Match[str]) -> Span | None:
             return None
         value = value.partition("&")[0] if lead.endswith(("?", "&")) else value
         value = value.rstrip(",;)]}")
+        if _ATTRIBUTE.fullmatch(value):
+            return None
     if _NO_VALUE.fullmatch(value) or not names.holds(name, value):
         return None
     if sign == " ":

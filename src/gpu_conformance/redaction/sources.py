@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from gpu_conformance.redaction import names, patterns
+from gpu_conformance.redaction import calls, names, patterns
 
 _PUBLIC_ENTRY = re.compile(
     r"(user|name|namespace|host|port|id|region|bucket|database|email|server|endpoint|ur[il]"
@@ -59,10 +59,11 @@ def _of_mapping(name: str, item: Mapping[Any, Any]) -> Iterator[str]:
 
 
 def _of_entry(key: str, text: str) -> Iterator[str]:
-    """An entry of a Secret is secret as a whole, unless it is a file or plainly public."""
+    """An entry of a Secret is secret, unless it is a file, a setting or plainly public."""
     is_one_word = len(text.split()) == 1 and not text.startswith(("{", "["))
-    is_secret = is_one_word and not _PUBLIC_ENTRY.search(key)
-    yield from _of_text("secret" if is_secret else key, text)
+    is_setting = names.is_setting(text.strip()) and not names.NAME.search(f"_{key}")
+    is_secret = is_one_word and not is_setting and not _PUBLIC_ENTRY.search(key)
+    yield from _of_text("password" if is_secret else key, text)
 
 
 def _of_text(name: str, text: str) -> Iterator[str]:
@@ -79,6 +80,7 @@ def _of_text(name: str, text: str) -> Iterator[str]:
             yield from found.split()  # A private key is printed by lines.
         else:
             yield from (found, unquote(found))
+    yield from calls.secrets(text)
     for listed in _PYTHON_KEYS.findall(text):
         yield from (word for word in re.findall(r"[\w+/=-]+", listed) if not names.is_plain(word))
     if "\n" in text or len(text) > _LONGEST or not names.holds(name, text):

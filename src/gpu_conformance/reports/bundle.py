@@ -48,7 +48,11 @@ Format = Callable[[Report, Path], str]
 
 
 def render(report: Report, folder: Path, formats: Mapping[str, Format]) -> bytes:
-    """Each report is made anew from masked data, so that no escaping hides a name from the mask."""
+    """Each report is made anew from masked data, so that no escaping hides a name from the mask.
+
+    Only data is redacted and masked: in a finished report, that would take markup with it.
+    """
+    report = redaction.data(report)
     mask = Mask(report, folder)
     comparison = report.comparison and replace(report.comparison, carried={})
     masked: Report = mask.data(replace(report, target_id="", comparison=comparison))
@@ -71,18 +75,19 @@ def render(report: Report, folder: Path, formats: Mapping[str, Format]) -> bytes
             try:
                 members[name] = make(masked, staged)
             except Exception as error:  # A bug in a format is just what a bundle should report.
-                members["README.txt"] += f"\n{name} is missing: {mask.text(repr(error))}\n"
+                members["README.txt"] += (
+                    f"\n{name} is missing: {mask.text(redaction.text(repr(error)))}\n"
+                )
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.comment = text.SIGNATURE.encode()
         for name, member in {**members, **executed}.items():
-            archive.writestr(name, redaction.text(member))
+            archive.writestr(name, member)
     return packed.getvalue()
 
 
-def _json(report: Report, folder: Path) -> str:
-    json_report.write(report, folder)
-    return (folder / json_report.FILE_NAME).read_text()
+def _json(report: Report, _: Path) -> str:
+    return json_report.render(report)
 
 
 def _evidence(report: Report) -> Iterator[str]:
@@ -108,7 +113,8 @@ def _notebooks(paths: list[Path], folder: Path, mask: Mask) -> Iterator[tuple[st
     room = _MOST_OF_NOTEBOOKS
     for path in paths:
         try:
-            notebook = json.dumps(mask.data(_only_text(notebooks.load(path))), indent=1)
+            shown = redaction.data(_only_text(notebooks.load(path)))
+            notebook = json.dumps(mask.data(shown), indent=1)
         except (ValueError, AttributeError, KeyError, TypeError):
             continue
         if len(notebook) <= room:
@@ -136,7 +142,7 @@ def _output(output: dict[str, Any]) -> dict[str, Any]:
         return {**output, "traceback": [_text(line) for line in output["traceback"]]}
     data: dict[str, Any] = {"text/plain": _text(output["data"].get("text/plain", "(left out)"))}
     if facts := notebooks.facts(output):
-        data[FACTS_MIME_TYPE] = redaction.data(facts)
+        data[FACTS_MIME_TYPE] = facts
     return {**output, "data": data, "metadata": {}}
 
 

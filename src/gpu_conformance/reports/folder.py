@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gpu_conformance.cache import Cache, fingerprint
 from gpu_conformance.errors import UsageError
-from gpu_conformance.reports import json_report
 from gpu_conformance.reports.text import SIGNATURE
 
+JSON = "report.json"
 JUNIT = "junit.xml"
 METRICS = "metrics.prom"
 MARKDOWN = "report.md"
@@ -62,7 +62,7 @@ def put(path: Path, data: bytes) -> None:
 
 def _clear(folder: Path) -> None:
     """Remove an earlier run's output, so that none of it passes for this run's."""
-    needed = [*folder.glob(json_report.FILE_NAME), *folder.glob(NOTEBOOKS)]
+    needed = [*folder.glob(JSON), *folder.glob(NOTEBOOKS)]
     is_marked = (folder / _MARK).exists()
     if foreign := next((path for path in needed if not (is_marked and _is_a_runs(path))), None):
         raise UsageError(

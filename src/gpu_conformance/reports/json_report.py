@@ -8,18 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from gpu_conformance.reports import timing
+from gpu_conformance.reports.folder import JSON, put
 from gpu_conformance.reports.verdict import Platform, Report
 
-FILE_NAME = "report.json"
+FILE_NAME = JSON
 SCHEMA_VERSION = 1
 
 
 def write(report: Report, folder: Path) -> None:
+    put(folder / FILE_NAME, render(report).encode())
+
+
+def render(report: Report) -> str:
     # Like every report, it says on its first line whether the GPUs were simulated.
-    text = json.dumps(document(report), indent=2).replace("{\n  ", "{ ", 1)
-    unfinished = folder / f".{FILE_NAME}"
-    unfinished.write_text(text + "\n")
-    unfinished.replace(folder / FILE_NAME)
+    return json.dumps(document(report), indent=2).replace("{\n  ", "{ ", 1) + "\n"
 
 
 def document(report: Report) -> dict[str, Any]:

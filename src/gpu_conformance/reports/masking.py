@@ -1,6 +1,5 @@
 """Replace what is no secret, and still not for the public: names, addresses and local paths."""
 
-import copy
 import getpass
 import ipaddress
 import re
@@ -8,12 +7,12 @@ import socket
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from enum import Enum
+from dataclasses import Field
 from pathlib import Path
 from typing import Any
 
 from gpu_conformance import bundled
+from gpu_conformance.redaction.walking import Walker
 from gpu_conformance.reports.verdict import Report
 
 _PUBLIC_HOST = re.compile(
@@ -65,7 +64,7 @@ _IDS = ("id", "cause", "requirement", "statement")
 _BEFORE_A_VERSION = re.compile(r"(version|cudnn|cublas|nccl|==)[\s\"':=]*$", re.IGNORECASE)
 
 
-class Mask:
+class Mask(Walker):
     """Each name gets a stand-in of its own, as node-1, so that the evidence still fits together."""
 
     def __init__(self, report: Report, folder: Path) -> None:
@@ -80,29 +79,11 @@ class Mask:
         starts = "|".join(map(re.escape, private)) or "(?!)"
         self._local = re.compile(rf"(?<![\w.-])(?:{starts})(?![\w-])(?:/[\w.@+-]+(?=/))*")
 
-    def data(self, value: Any) -> Any:
-        """A copy, with each text in it masked."""
-        if isinstance(value, Enum):
-            return value
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, Mapping):
-            return dict(self._item(key, each) for key, each in value.items())
-        if isinstance(value, list | tuple):
-            return type(value)(map(self.data, value))
-        if isinstance(value, BaseException):
-            error = type(value).__new__(type(value))
-            error.args = self.data(value.args)
-            vars(error).update(self.data(vars(value)))
-            return error
-        if is_dataclass(value):
-            twin = copy.copy(value)
-            for field in fields(value):
-                if field.name not in _IDS:
-                    _, held = self._item(field.name, getattr(value, field.name))
-                    object.__setattr__(twin, field.name, held)
-            return twin
-        return value
+    def entry(self, key: Any, mapping: Mapping[Any, Any]) -> tuple[Any, Any]:
+        return self._item(key, mapping[key])
+
+    def field(self, field: Field[Any], value: Any) -> Any:
+        return value if field.name in _IDS else self._item(field.name, value)[1]
 
     def text(self, given: str) -> str:
         if given not in self._done:

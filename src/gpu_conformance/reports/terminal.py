@@ -1,6 +1,5 @@
 """The text that a person reads: one failure, and the summary of a run."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +7,7 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.reports import content, text
 from gpu_conformance.reports.content import headline
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, Cell, Matrix, ranges
+from gpu_conformance.reports.text import printable
 from gpu_conformance.reports.verdict import Outcome, Report, Result
 
 __all__ = ["failure", "headline", "printable", "summary"]
@@ -25,8 +25,6 @@ _LETTERS = {
     Outcome.PASSED: ".",
     Outcome.SKIPPED: "s",
 }
-# GitHub Actions and Azure Pipelines obey ::error::, ##[error] and ##vso[...] in a job's log.
-_CI_COMMAND = re.compile(r"^([^\S\n]*:)(?=:[A-Za-z].*::)|(#)(?=#(?:vso)?\[)", re.MULTILINE)
 
 
 def failure(result: Result) -> str:
@@ -52,11 +50,6 @@ def summary(report: Report) -> str:
         if lines
     )
     return printable("\n\n".join([*blocks, content.cost(report)]))
-
-
-def printable(given: str) -> str:
-    """Text from pods and profiles must drive neither the terminal nor a CI runner."""
-    return _CI_COMMAND.sub(r"\1\2 ", text.plain(given))
 
 
 def _matrix(results: Sequence[Result]) -> Iterator[str]:

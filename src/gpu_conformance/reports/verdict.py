@@ -9,6 +9,7 @@ from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
 from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Adaptation
+from gpu_conformance.redaction import WHOLE
 
 # Requirements on the run as a whole. They appear only when they fail.
 TESTED_A_GPU = "RUN-1"
@@ -144,7 +145,7 @@ class Platform:
     image_digest: str | None = None
     node: str | None = None
     frameworks: Sequence[FrameworkRun] = ()
-    notebooks: Sequence[str] = ()
+    notebooks: Sequence[str] = field(default=(), metadata=WHOLE)
     """Its executed notebooks, relative to the report folder."""
 
 
@@ -186,8 +187,8 @@ class Comparison:
     """The gravest first."""
     notes: Sequence[str] = ()
     """What could not be compared, and why."""
-    carried: Mapping[str, Any] = field(default_factory=dict)
-    """What earlier runs saw and this one did not, as JSON for the next. Not for people."""
+    carried: Mapping[str, Any] = field(default_factory=dict, metadata=WHOLE)
+    """What earlier runs saw and this one did not, as JSON for the next. The gate redacts it."""
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ class Report:
     seconds: float = 0.0
     platforms: Sequence[Platform] = ()
     """Of every server that became ready."""
-    offered: Mapping[str, bool] | None = None
+    offered: Mapping[str, bool] | None = field(default=None, metadata=WHOLE)
     """Each variant of the hub, tested or not, and whether it is a GPU's. None if unknown."""
     comparison: Comparison | None = None
     """None without --baseline."""

@@ -3,11 +3,12 @@
 import re
 
 from gpu_conformance.redaction.names import NAME, WORDS
+from gpu_conformance.redaction.patterns import LOGIN
 
 __all__ = ["IN_FILE", "IN_URL", "MENTION", "NAME", "named"]
 
 MENTION = re.compile(rf"{WORDS}|authorization", re.IGNORECASE)
-IN_URL = re.compile(r"(?<=://)[^/\s]+(?=@)")
+IN_URL = LOGIN
 IN_FILE = re.compile(
     r"PRIVATE KEY-----|aws_secret_access_key|client[-_]?(key-data|secret)|refresh_token",
     re.IGNORECASE,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gpu_conformance import redaction
 from gpu_conformance.diagnosis import catalogue
 from gpu_conformance.errors import Finding
 from gpu_conformance.reports import json_report, verdict
@@ -22,11 +23,11 @@ _JUDGED = {
 def apply(report: Report, baseline: Baseline | None, settings: Settings) -> Report:
     """The gate's results come after the run's own."""
     earlier = baseline.document if baseline else None
-    now = Document.model_validate(json_report.document(report)).own
-    before = earlier.known if earlier else Known()
+    now = Document.model_validate(json_report.document(report)).own.redacted()
+    before = _without_retired(earlier.known.redacted(), report) if earlier else Known()
     other = _difference(earlier, before, report, now) if earlier else None
     # Outcomes and the list of variants follow from the config. The rest is the target's.
-    alike = Known(gpu_variants=before.gpu_variants) if other else before
+    alike = Known(gpu_variants=before.gpu_variants, excused=before.excused) if other else before
     found = [
         *(changes.of_results(before, now) if earlier else ()),
         *(changes.of_variants(before, report.offered) if report.offered is not None else ()),
@@ -37,7 +38,7 @@ def apply(report: Report, baseline: Baseline | None, settings: Settings) -> Repo
     found.sort(key=lambda change: list(ChangeKind).index(change.kind))
     results = list(_counted(report.results, alike))
     added = [
-        waivers.apply(report.waivers, each, (report.offered or {}).get(each.variant or "", True))
+        waivers.apply(report.waivers, each, _is_gpus(each, report))
         for each in (*_judged(found, settings), *_repeated(results, settings.inconclusive_limit))
     ]
     report = replace(report, results=[*results, *added])
@@ -49,9 +50,27 @@ def apply(report: Report, baseline: Baseline | None, settings: Settings) -> Repo
     return replace(report, comparison=Comparison(str(baseline.path), run_id, found, notes, carried))
 
 
+def _is_gpus(result: Result, report: Report) -> bool:
+    """RUN-4 is about what the variant was."""
+    is_gone = result.requirement == verdict.KEPT_ITS_VARIANTS
+    return is_gone or (report.offered or {}).get(result.variant or "", True)
+
+
+def _without_retired(before: Known, report: Report) -> Known:
+    """To delete the waiver that excused a variant is to accept its removal for good."""
+    id, cause = _JUDGED[ChangeKind.VARIANT_GONE]
+    excused = [
+        variant
+        for variant in before.excused
+        if waivers.apply(report.waivers, _failure(id, variant, None, cause, ""), True).waiver
+    ]
+    kept = [v for v in before.gpu_variants if v in excused or v not in before.excused]
+    return before.model_copy(update={"gpu_variants": kept, "excused": excused})
+
+
 def _difference(earlier: Document, before: Known, report: Report, now: Known) -> str | None:
     """Why the two runs' hardware and times have nothing to do with each other."""
-    if earlier.target_id and earlier.target_id != report.target_id:
+    if earlier.target_id and redaction.text(earlier.target_id) != redaction.text(report.target_id):
         return f"the baseline is of another target, {earlier.target_id}"
     if {before.simulated, now.simulated} == {True, False}:
         theirs, ours = ("simulated", "real") if before.simulated else ("real", "simulated")
@@ -92,11 +111,11 @@ def _failure(id: str, variant: str | None, case: str | None, cause: str, message
 
 
 def _carried(before: Known, now: Known, report: Report) -> Known:
-    """A variant that is gone is remembered until a waiver accepts that, or a re-run would pass."""
+    """A variant that is gone is remembered, or a re-run would pass and no waiver would expire."""
     missed = {
-        each.variant
+        each.variant: each.outcome
         for each in report.results
-        if each.requirement == verdict.KEPT_ITS_VARIANTS and each.outcome is Outcome.FAILED
+        if each.requirement == verdict.KEPT_ITS_VARIANTS
     }
     offered = report.offered
 
@@ -104,10 +123,9 @@ def _carried(before: Known, now: Known, report: Report) -> Known:
         return offered is None or variant in offered or variant in missed
 
     rest = before.without(now, exists)
-    if offered is not None:
-        rest = rest.model_copy(
-            update={"gpu_variants": [v for v in rest.gpu_variants if v in missed]}
-        )
+    gone = [v for v in rest.gpu_variants if offered is None or v in missed]
+    excused = [v for v in gone if v in before.excused or missed.get(v) is Outcome.WAIVED]
+    rest = rest.model_copy(update={"gpu_variants": gone, "excused": excused})
     if report.interrupted or not any(each.variant for each in now.results):
         return rest
     # The run's own requirements are listed only where they do not hold.

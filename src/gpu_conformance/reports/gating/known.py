@@ -6,6 +6,7 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gpu_conformance import redaction
 from gpu_conformance.reports.verdict import GATE_REQUIREMENTS, Outcome, Verdict
 
 T = TypeVar("T")
@@ -42,15 +43,26 @@ class Known(_Model):
     simulated: bool | None = None
     """None until a device has been read."""
     gpu_variants: list[str] = []
+    excused: list[str] = []
+    """Those of them that are gone, and for which a run has had a waiver."""
     results: list[Seen] = []
     facts: Table[str] = {}
     start_seconds: Table[Amount] = {}
     tflops: Table[Amount] = {}
 
+    def redacted(self) -> Self:
+        """As a report has it, so that a run and its baseline are compared like with like."""
+        facts = {
+            variant: {subject: redaction.text(text) for subject, text in row.items()}
+            for variant, row in self.facts.items()
+        }
+        return self.model_copy(update={"facts": facts})
+
     def then(self, later: "Known") -> Self:
         return type(self)(
             simulated=self.simulated if later.simulated is None else later.simulated,
             gpu_variants=list(dict.fromkeys([*self.gpu_variants, *later.gpu_variants])),
+            excused=[v for v in self.excused if v not in later.gpu_variants],
             results=list({each.key: each for each in (*self.results, *later.results)}.values()),
             facts=_merged(self.facts, later.facts),
             start_seconds=_merged(self.start_seconds, later.start_seconds),
