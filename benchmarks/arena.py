@@ -1,9 +1,10 @@
 """A kind cluster for a benchmark, and the last lines that every benchmark prints."""
 
+import io
 import os
 import secrets
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 
 from gpu_conformance import cli, signals
@@ -34,7 +35,9 @@ def cluster(folder):
     with signals.interruptible():
         try:
             print("Preparing a kind cluster, with simulated GPUs", flush=True)
-            first = own.run(folder / "first", "--keep-cluster", "--profile=gpu-1", "-k", "spawns")
+            options = ["--keep-cluster", "--profile=gpu-1", "-k", "spawns"]
+            with redirect_stdout(io.StringIO()):
+                first = own.run(folder / "first", *options)
             if first.status:
                 sys.exit(f"the example does not start: see {folder / 'first' / 'output'}")
             yield own

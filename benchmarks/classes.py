@@ -1,11 +1,12 @@
 """Measure what the suite itself takes for a class of 5 and of 50 on kind. It needs Linux."""
 
+import io
 import os
 import re
 import shutil
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def _cpu_seconds(process):
 def main():
     shutil.rmtree(_FOLDER, ignore_errors=True)
     _FOLDER.mkdir(parents=True)
-    with arena.cluster(_FOLDER) as cluster:
+    with arena.cluster(_FOLDER) as cluster, redirect_stdout(io.StringIO()):
         uses = {users: measure(cluster, users) for users in (_FEW, _MANY)}
     print(f"\nOne run each, on {os.cpu_count()} cores, with simulated GPUs")
     for users, use in uses.items():

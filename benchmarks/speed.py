@@ -10,7 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,27 +40,32 @@ class Track:
 
     def __init__(self, stack, cluster, name, values):
         self._hub = standing.StandingHub(stack, cluster, _FOLDER, values, name)
+        self._stack = stack
+        self._folder = _FOLDER / name
+        self._folder.mkdir()
         self._name, self._url = name, self._hub.open_url()
         self._profiles = ",".join(each["slug"] for each in values["singleuser"]["profileList"])
-        self._notebooks = workload.write(_FOLDER)
+        self._notebooks = workload.write(self._folder)
 
     def run(self, contestant, label):
-        folder = _FOLDER / f"{self._name}-{contestant}-{label}"
+        folder = self._folder / f"{contestant}-{label}"
         folder.mkdir()
         environment = {**os.environ, "JUPYTERHUB_API_TOKEN": standing.TOKEN}
         with (folder / "output").open("w") as output:
             began = last = time.monotonic()
             program = subprocess.Popen(
                 self._command(contestant, folder),
-                cwd=_FOLDER,
+                cwd=self._folder,
                 env=environment,
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
             gpu_seconds = 0
+            self._stack.callback(program.kill)
             try:
                 while program.poll() is None:
-                    time.sleep(0.05)
+                    with suppress(subprocess.TimeoutExpired):
+                        program.wait(0.2)
                     held, now = sum(p.gpus_held for p in self._hub.watch.pods()), time.monotonic()
                     gpu_seconds, last = gpu_seconds + held * (now - last), now
             finally:
@@ -91,35 +96,33 @@ class Track:
         ]
 
 
-def healthy(cluster, contestants, rounds):
-    laps = defaultdict(list)
-    with ExitStack() as stack:
-        track = Track(stack, cluster, "healthy", workload.healthy_hub())
-        track.run(FLOOR, "warm-up")  # Or the first to run would read TensorFlow from the disk.
-        for number in range(rounds):
-            turn = number % len(contestants)
-            for contestant in [*contestants[turn:], *contestants[:turn]]:
-                track.await_rest()
-                laps[contestant].append(lap := track.run(contestant, f"round-{number + 1}"))
-                if lap.status or (undone := workload.undone(lap.output)):
-                    sys.exit(
-                        f"{contestant} did not do the work: {lap.status or undone}; see {_FOLDER}"
-                    )
-    return laps
-
-
-def broken(cluster, contestants, rounds):
-    labels, laps = [f"round-{number + 1}" for number in range(rounds)], {}
-    with ExitStack() as stack:
-        track = Track(stack, cluster, "broken", workload.broken_hub())
-        laps[US] = [track.run(US, label) for label in labels]
-        if JHUB in contestants:
-            with ThreadPoolExecutor(rounds) as workers:  # It only waits, so its rounds can overlap.
-                laps[JHUB] = list(workers.map(lambda label: track.run(JHUB, label), labels))
+def race(cluster, contestants):
+    """Each contestant's laps on the healthy hub, and on the broken one."""
+    labels = [f"round-{number + 1}" for number in range(_ROUNDS)]
+    with ThreadPoolExecutor(_ROUNDS) as workers, ExitStack() as stack:
+        broken = Track(stack, cluster, "broken", workload.broken_hub())
+        ill = {US: [broken.run(US, label) for label in labels]}
+        # It only waits, so its rounds go on beside the rest.
+        waiting = [workers.submit(broken.run, JHUB, each) for each in labels if JHUB in contestants]
+        well = _on_the_healthy_hub(stack, cluster, contestants, labels)
+        ill |= {JHUB: [each.result() for each in waiting]} if waiting else {}
     signs = {US: json.dumps("node-selector-mismatch"), JHUB: "server creation timeout"}
-    for contestant, own in laps.items():
-        if not all(lap.status == 1 and signs[contestant] in lap.output for lap in own):
+    for contestant, laps in ill.items():
+        if not all(lap.status == 1 and signs[contestant] in lap.output for lap in laps):
             sys.exit(f"{contestant} did not fail the broken hub as it should; see {_FOLDER}")
+    return well, ill
+
+
+def _on_the_healthy_hub(stack, cluster, contestants, labels):
+    laps, track = defaultdict(list), Track(stack, cluster, "healthy", workload.healthy_hub())
+    track.run(FLOOR, "warm-up")  # Or the first to run would read TensorFlow from the disk.
+    for number, label in enumerate(labels):
+        turn = number % len(contestants)  # Each goes first once.
+        for contestant in [*contestants[turn:], *contestants[:turn]]:
+            track.await_rest()
+            laps[contestant].append(lap := track.run(contestant, label))
+            if lap.status or (undone := workload.undone(lap.output)):
+                sys.exit(f"{contestant} did not do the work: {lap.status or undone}; see {_FOLDER}")
     return laps
 
 
@@ -132,7 +135,7 @@ def main():
     with arena.cluster(_FOLDER) as cluster:
         if missing := driver.missing_chart(cluster):
             sys.exit(f"the benchmark needs the z2jh chart: {missing}")
-        well, ill = healthy(cluster, contestants, _ROUNDS), broken(cluster, contestants, _ROUNDS)
+        well, ill = race(cluster, contestants)
 
     def median(laps, contestant, field="seconds"):
         return statistics.median(getattr(lap, field) for lap in laps[contestant])

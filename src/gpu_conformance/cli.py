@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gpu_conformance import bundled, progress, scope, settings
+from gpu_conformance import launch, progress, scope, settings
 from gpu_conformance.commands import explained
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.redaction import streams
@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(args: Sequence[str]) -> int:
     if list(args[:1]) == ["run"]:
-        _run(args[1:])
+        launch.run(args[1:])
     parser = _parser()
     parsed, rest = parser.parse_known_args(args)
     flags = {name: value for name, value in vars(parsed).items() if value is not None}
@@ -220,19 +220,6 @@ def _with_values(command: str, flags: dict[str, Any]) -> settings.Settings:
             f"{command} needs z2jh values: give --values FILE, or values in {scope.SETTINGS_FILE}"
         )
     return chosen
-
-
-def _run(args: Sequence[str]) -> NoReturn:
-    """Become pytest, with none of the folder's own pytest settings and only our plugins."""
-    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", scope.RUN_VARIABLE: "1"}
-    env.pop("PYTEST_ADDOPTS", None)
-    command = [
-        *(sys.executable, "-P", "-m", "pytest", "-p", "pytest_kind.plugin"),
-        *("-p", "gpu_conformance.shim", "-p", "no:cacheprovider"),
-        *("--noconftest", f"--config-file={os.devnull}"),
-        *(f"--rootdir={bundled.ROOT}", "--import-mode=importlib", *args),
-    ]
-    os.execve(sys.executable, command, env)
 
 
 def _delete_cluster(flags: dict[str, str]) -> None:

@@ -4,6 +4,7 @@ Every pytest run on the machine imports this, and the suite's options would clas
 projects', so elsewhere it does nothing. It imports only the standard library and pytest.
 """
 
+import gc
 from collections.abc import Generator
 
 import pytest
@@ -28,6 +29,9 @@ def pytest_load_initial_conftests(
 ) -> Generator[None, object, object]:
     if not scope.applies(early_config.invocation_params.dir):
         return (yield)
+    if scope.is_run_command():
+        # The imports make many objects and no garbage. The plugin turns collecting on again.
+        gc.disable()
     from gpu_conformance.plugin import options
 
     # pytest has already taken `../deploy/prod.yaml` in `--values ../deploy/prod.yaml` for a test,

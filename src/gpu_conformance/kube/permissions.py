@@ -14,6 +14,7 @@ from gpu_conformance.kube.client import Kube
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _AT_ONCE = 16
+_IN_A_ROW = 6  # A new connection costs as much as several questions.
 
 
 class Permission(NamedTuple):
@@ -55,7 +56,7 @@ def allowed(
 def denied(kube: Kube, wanted: Iterable[Permission]) -> list[Permission]:
     """Those of `wanted` that the caller lacks, in order."""
     distinct = list(dict.fromkeys(wanted))
-    with ThreadPoolExecutor(_AT_ONCE, "review") as pool:
+    with ThreadPoolExecutor(min(_AT_ONCE, 1 + len(distinct) // _IN_A_ROW), "review") as pool:
         answers = list(pool.map(lambda each: allowed(kube, *each), distinct))
     return [each for each, answer in zip(distinct, answers, strict=True) if not answer]
 

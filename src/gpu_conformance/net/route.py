@@ -4,11 +4,15 @@ import functools
 import ipaddress
 import ssl
 import urllib.request
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
 
 import httpx
 
 from gpu_conformance.errors import Finding, UsageError
+
+# A hub's proxy closes a connection after 5 idle seconds, and a request that meets that is lost.
+_IDLE_SECONDS = 2
 
 
 def is_base_url(text: str) -> bool:
@@ -74,9 +78,20 @@ def client(url: str, headers: dict[str, str], ca: Path | None) -> httpx.Client:
         verify=tls(ca) if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         proxy=proxy(url),
         trust_env=False,
-        # A hub's proxy closes idle connections, and a request on one that is closing is lost.
-        limits=httpx.Limits(max_keepalive_connections=0),
+        limits=httpx.Limits(max_keepalive_connections=16, keepalive_expiry=_IDLE_SECONDS),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
     )
+
+
+def shared_client(url: str, ca: Path | None) -> httpx.Client:
+    """For all servers at the origin of `url`. A new connection through a tunnel is costly."""
+    origin = str(httpx.URL(url).copy_with(raw_path=b"/"))
+    return _client_for(origin, ca, proxy(origin))
+
+
+@functools.lru_cache(8)
+def _client_for(origin: str, ca: Path | None, through: str | None) -> httpx.Client:
+    return client(origin, {}, ca)
 
 
 def distrust(error: BaseException | None, url: str) -> Finding | None:

@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: the shim imports this package before it registers it.
 """
 
+import gc
 import sys
 from pathlib import Path
 
@@ -83,6 +84,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[session.KEY] = run
     for plugin in (fixtures, run, recorder, reporting.Reporting(run, recorder)):
         config.pluginmanager.register(plugin)
+    if scope.is_run_command():
+        gc.freeze()
+        gc.enable()
 
 
 def _with_suites(config: pytest.Config) -> list[str]:

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gpu_conformance.diagnosis import causes, container, platforms
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.cluster import Platform
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.lint.tracing import Tracer
 from gpu_conformance.probes.errors import KernelDied, ServerLost
 from gpu_conformance.reports.verdict import Result
 from gpu_conformance.servers.server import Server
 from gpu_conformance.target import Target
 
+if TYPE_CHECKING:
+    from gpu_conformance.lint.tracing import Tracer
+
 
 class Explainer:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._tracer = Tracer(target.given.values) if target.given.values else None
 
     def explain(
         self, result: Result, error: BaseException, variant: Variant | None, server: Server | None
@@ -36,6 +38,14 @@ class Explainer:
             has_own_image = self._target.settings.images != "stand-in"
             found = self._tracer.trace(variant, found, result.message, has_own_image)
         return replace(result, findings=platforms.advise(found, self._platform) if found else ())
+
+    @cached_property
+    def _tracer(self) -> "Tracer | None":
+        if not (values := self._target.given.values):
+            return None
+        from gpu_conformance.lint.tracing import Tracer  # A green run does without.
+
+        return Tracer(values)
 
     @cached_property
     def _platform(self) -> Platform | None:

@@ -1,6 +1,8 @@
 """Write an executed notebook without its secrets. The one in memory keeps them."""
 
+import math
 import re
+import time
 from collections import defaultdict
 from typing import Any
 
@@ -10,12 +12,20 @@ from papermill.iorw import write_ipynb
 
 from gpu_conformance import redaction
 
+_SAVE_SECONDS = 2
+
 
 class Manager(NotebookExecutionManager):  # type: ignore[misc]
+    """papermill saves twice for each cell, which takes longer than most cells do."""
+
+    _saved_at = -math.inf
+
     def save(self, **_: object) -> None:
+        if self.end_time is None and time.monotonic() < self._saved_at + _SAVE_SECONDS:
+            return
         if self.output_path:
             write_ipynb(without_secrets(self.nb), self.output_path)
-        self.last_save_time = self.now()
+        self.last_save_time, self._saved_at = self.now(), time.monotonic()
 
 
 def without_secrets(notebook: Any) -> Any:

@@ -181,8 +181,8 @@ def _send(
     timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS)
 
     def request() -> httpx.Response:
-        with route.client(endpoint.url, headers, endpoint.ca) as client:
-            return client.request(method, path, json=body, timeout=timeout)
+        client, url = route.shared_client(endpoint.url, endpoint.ca), endpoint.url.rstrip("/")
+        return client.request(method, f"{url}/{path}", headers=headers, json=body, timeout=timeout)
 
     return in_background(request)
 

@@ -91,7 +91,7 @@ class Server:
         )
         self.probing.start(probes)
         self._stopped: Stopped | None = None
-        self._removal = threading.Lock()
+        self._removal, self._is_removed = threading.Lock(), False
 
     def __repr__(self) -> str:
         return f"<Server {self.variant.id}>"
@@ -349,10 +349,14 @@ class Server:
         """Free its GPUs and its user's name."""
         self._cancel.set()
         self._worker.shutdown()
-        with self._removal, progress.step(f"{self._label}: removing its server and user"):
+        with self._removal:
+            if self._is_removed:
+                return
             progress.enter(self._label, "removing")
             try:
-                self._tenancy.remove()
+                with progress.step(f"{self._label}: removing its server and user"):
+                    self._tenancy.remove()
+                self._is_removed = True
             finally:
                 progress.enter(self._label, None)
 

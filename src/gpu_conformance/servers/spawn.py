@@ -187,7 +187,8 @@ class Spawn:
         is_due = (ended, is_up) != self._asked_in or time.monotonic() >= self._ask_at
         if not ((ended or is_up) and is_due):
             return None
-        self._asked_in, self._ask_at = (ended, is_up), time.monotonic() + _POLL_SECONDS
+        pause = _POLL_SECONDS * (5 if self._last_event and not ended else 1)
+        self._asked_in, self._ask_at = (ended, is_up), time.monotonic() + pause
         model = hub.api.server(self._user)
         if model is None and ended:
             return Trouble(_HUB_SAYS, "the server is neither starting nor running")

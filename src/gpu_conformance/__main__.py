@@ -1,0 +1,17 @@
+"""The command's entry point. `run` becomes pytest before the other commands' slow imports."""
+
+import sys
+
+from gpu_conformance import launch
+
+
+def main() -> int:
+    if sys.argv[1:2] == ["run"]:
+        launch.run(sys.argv[2:])
+    from gpu_conformance import cli
+
+    return cli.main()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
