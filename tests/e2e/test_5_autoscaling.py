@@ -116,6 +116,7 @@ def test_a_start_timeout_that_is_too_short_fails(stand, tmp_path):
     assert result.failures["SCL-1", "gpu-impatient"][1:] == ["no-gpu-placeholder"]
 
 
+@pytest.mark.thorough
 def test_a_placeholder_gives_way_and_the_hubs_limit_fails_a_class(stand, tmp_path):
     hub, autoscaler = stand
     autoscaler.bring_up()
@@ -132,6 +133,7 @@ def test_a_placeholder_gives_way_and_the_hubs_limit_fails_a_class(stand, tmp_pat
     assert (result.report["rehearsal"]["served"], result.report["rehearsal"]["users"]) == (3, 4)
 
 
+@pytest.mark.thorough
 def test_a_placeholder_with_the_users_priority_fails(stand, tmp_path):
     hub, autoscaler = stand
     autoscaler.bring_up()

@@ -12,7 +12,9 @@ from gpu_conformance import bundled, cache, target
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.hubs.health import HubLost
+from gpu_conformance.lint import tracing  # noqa: F401 - Or each run here would import it anew.
 from gpu_conformance.plugin import console, fixtures, outcomes, reporting, session  # noqa: F401
+from gpu_conformance.reports import bundle, page  # noqa: F401
 from gpu_conformance.servers import pool
 from gpu_conformance.values import expectations, selection
 from gpu_conformance.values.variants import expand

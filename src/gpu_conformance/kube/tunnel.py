@@ -19,6 +19,8 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.kube.client import Kube
 
+_DRAIN_SECONDS = 1
+
 
 class _Listener(socketserver.ThreadingTCPServer):
     daemon_threads = True
@@ -50,6 +52,19 @@ def tunnel(kube: Kube, find_pod: Callable[[], Pod | None], port: int) -> Iterato
             listener.shutdown()
 
 
+@contextlib.contextmanager
+def _gently_closing(far: socket.socket) -> Iterator[None]:
+    """If it is closed with data unread, the client's thread dies and its connection stays open."""
+    try:
+        yield
+    finally:
+        with contextlib.closing(far), contextlib.suppress(OSError):
+            far.shutdown(socket.SHUT_WR)
+            far.settimeout(_DRAIN_SECONDS)
+            while far.recv(1 << 16):
+                continue
+
+
 def _forward(kube: Kube, pod: Pod, port: int, near: socket.socket) -> None:
     # portforward patches the client that it is given, so no two connections may share one.
     api: Any = client.CoreV1Api(kube.new_client())
@@ -58,7 +73,7 @@ def _forward(kube: Kube, pod: Pod, port: int, near: socket.socket) -> None:
     connect = api.connect_get_namespaced_pod_portforward
     far = stream.portforward(connect, pod.name, pod.namespace, ports=str(port)).socket(port)
     near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with contextlib.closing(far), selectors.DefaultSelector() as selector:
+    with _gently_closing(far), selectors.DefaultSelector() as selector:
         selector.register(near, selectors.EVENT_READ, (near, far))
         selector.register(far, selectors.EVENT_READ, (far, near))
         while True:

@@ -1,0 +1,79 @@
+"""The manual's links lead somewhere, and its commands work.
+
+Those that need no cluster run as they are written, and those for kind as dry runs. Of those for a
+real cluster or hub, only the options are checked.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpu_conformance import cli, settings
+from gpu_conformance.cache import Cache
+from gpu_conformance.hubs import charts
+from tests.docs import pages
+
+COMMANDS = list({each.line: each for each in pages.commands()}.values())
+OFFLINE = ("plan", "lint", "explain", "init", "probe", "standard")
+# What stands beside ours in a pipe.
+STAND_INS = 'sops() { cat "$2"; }; kubectl() { cat error.log; }; ssh() { shift; "$@"; }'
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def shell(line, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    command = ["bash", "-o", "pipefail", "-c", f"{STAND_INS}; {line}"]
+    options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL}
+    done = subprocess.run(command, cwd=folder, env={**environment, "PATH": path}, **options)
+    assert done.returncode == 0, done.stderr + done.stdout
+    return done.stdout
+
+
+def test_each_link_leads_somewhere_and_each_page_is_in_the_readme():
+    lost = []
+    for page in pages.PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                lost.append(f"{page.name}: {link}")
+    readme = pages.PAGES[0].read_text()
+    assert lost + [p.name for p in pages.PAGES[1:] if f"(docs/{p.name})" not in readme] == []
+
+
+def test_each_command_has_only_options_that_exist():
+    of_a_run = set(map(settings.flag, settings.Settings.model_fields.keys() - settings.FILE_ONLY))
+    assert len(COMMANDS) > 40
+    for each in COMMANDS:
+        if each.name == "run":
+            assert {arg for arg in each.args if arg.startswith("--")} <= of_a_run, each
+        else:
+            assert cli._parser().parse_known_args([each.name, *each.args])[1] == [], each
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("line", [each.line for each in COMMANDS if each.name in OFFLINE])
+def test_a_command_that_needs_no_cluster(line, tmp_path):
+    pages.lay_out_a_team(tmp_path)
+    assert shell(line, tmp_path).strip()
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("line", [each.line for each in COMMANDS if each.is_on_kind])
+def test_a_command_for_kind(line, tmp_path):
+    versions = [settings.DEFAULT_CHART_VERSION, *re.findall(r"--upgrade-from ([\d.]+)\b", line)]
+    for version in versions:
+        if not charts.location(Cache.locate(), version).exists():
+            pytest.skip(f"the chart cache has no z2jh {version}")
+    pages.lay_out_a_team(tmp_path)
+    (tmp_path / "gpu-conformance.toml").touch()
+    assert "kind: Deployment" in shell(f"{line.replace('/tmp/', '')} --dry-run", tmp_path)
