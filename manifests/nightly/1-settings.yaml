@@ -33,8 +33,9 @@ data:
     gpu-conformance clean || echo "What killed runs left may still be there." >&2
 
     # Each night has a folder, named by its time.
-    last=$(find "$REPORTS"/2*/report.json 2>/dev/null | sort | tail -n 1)
-    find "$REPORTS" -mindepth 1 -maxdepth 1 -name '2*Z' ! -path "${last%/*}" \
-      | sort -r | tail -n "+$NIGHTS_KEPT" | xargs -r rm -r
+    last=$(ls "$REPORTS"/2*Z/report.json 2>/dev/null | tail -n 1)
+    for old in $(ls -dr "$REPORTS"/2*Z 2>/dev/null | grep -vxF "${last%/*}" | tail -n "+$NIGHTS_KEPT"); do
+      rm -r "$old"
+    done
     exec gpu-conformance run --report-dir "$REPORTS/$(date -u +%Y%m%dT%H%M%SZ)" \
       ${last:+--baseline "$last"} "$@"

@@ -7,6 +7,7 @@ import pytest
 
 from gpu_conformance import bundled, files, images, process
 from gpu_conformance.cache import fingerprint
+from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.simulator.deploy import VOLUMES
 from tests.e2e import installing
 from tests.e2e.driver import Run, until
@@ -86,7 +87,7 @@ def night(production, cluster, tmp_path):
     earlier_volumes = len(kube.get(volumes)["items"])
 
     def pods():
-        return [pod for pod in kube.pods() if pod.namespace == NAMESPACE]
+        return list(map(Pod, kube.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]))
 
     def remove():
         for pod in pods():
