@@ -84,4 +84,4 @@ scenarios:
       cluster:
         - shell: mv /var/lib/kubelet/config.yaml{.was,}; restart kubelet
         - condition: {DiskPressure: false}
-        - plugin: ready
+        - restart_plugin: ready # The node may still show the GPUs that its last kubelet had.

@@ -120,7 +120,7 @@ class Director:
             asked = calm = time.monotonic()
 
             def is_troubled():
-                return (pod := attempt._pod) and _shows_trouble(pod, watch.events(pod))
+                return (pod := attempt.pod) and _shows_trouble(pod, watch.events(pod))
 
             def look():
                 nonlocal calm
