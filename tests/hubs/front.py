@@ -24,6 +24,7 @@ def answer(status, body=None, **headers):
     is_page = isinstance(body, str)
     content = (body if is_page else json.dumps(body)).encode()
     headers = {"Content_Type": "text/html" if is_page else "application/json"} | headers
+    headers["Connection"] = "close"
     lines = "".join(f"{key.replace('_', '-')}: {value}\r\n" for key, value in headers.items())
     return (
         f"HTTP/1.1 {status} -\r\n{lines}Content-Length: {len(content)}\r\n\r\n".encode() + content
@@ -116,7 +117,8 @@ class Front:
                 first = await source.readuntil(b"\r\n")
                 request.status = int(first.split()[1])
                 if action != LOSE_ANSWER:
-                    transport.write(first)
+                    # The rule sees only a connection's first request.
+                    transport.write(first + b"Connection: close\r\n" * (request.status != 101))
                     pumps = [self._pump(reader, sink), self._pump(source, transport, True)]
                     tasks = [asyncio.create_task(pump) for pump in pumps]
                     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
