@@ -33,7 +33,9 @@ data:
     gpu-conformance clean || echo "What killed runs left may still be there." >&2
 
     # Each night has a folder, named by its time.
+    # shellcheck disable=SC2012
     last=$(ls "$REPORTS"/2*Z/report.json 2>/dev/null | tail -n 1)
+    # shellcheck disable=SC2010
     for old in $(ls -dr "$REPORTS"/2*Z 2>/dev/null | grep -vxF "${last%/*}" | tail -n "+$NIGHTS_KEPT"); do
       rm -r "$old"
     done

@@ -108,7 +108,7 @@ def test_the_table_stays_under_the_lines_and_is_gone_before_the_summary(terminal
 
 
 PROGRAM = """
-import fcntl, pathlib, termios, threading, pytest
+import fcntl, pathlib, signal, termios, threading, pytest
 from gpu_conformance import progress, signals
 from gpu_conformance.plugin.console import Console
 
@@ -126,6 +126,7 @@ class Wiring:
         progress.say("cleaning up")
         pathlib.Path("cleaned").write_text(str(int(exitstatus)))
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 fcntl.ioctl(0, termios.TIOCSCTTY)
 with signals.interruptible():
     pytest.main([], [Wiring()])

@@ -31,6 +31,8 @@ class _Listener(socketserver.ThreadingTCPServer):
 def tunnel(kube: Kube, find_pod: Callable[[], Pod | None], port: int) -> Iterator[int]:
     """Yield a port on 127.0.0.1 that leads to `port` of the pod that `find_pod` gives."""
     failures: set[str] = set()
+    # Naming it imports it, which can take seconds. That must not count as the hub's silence.
+    client.CoreV1Api  # noqa: B018
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
