@@ -11,7 +11,7 @@ from gpu_conformance.errors import UsageError
 from gpu_conformance.kube import kubeconfig
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.pools.model import Pools
-from gpu_conformance.settings import Settings
+from gpu_conformance.settings import Settings, flag
 from gpu_conformance.values import reading, selection
 from gpu_conformance.values.document import Values
 
@@ -33,13 +33,8 @@ def read(settings: Settings) -> Inputs:
     if settings.hub_config:
         redaction.learn_from(files.read_python(settings.hub_config))
     selection.check(settings)
-    if settings.notebooks:
-        from gpu_conformance.probes import run  # papermill is slow to import.
-
-        for notebook in settings.notebooks:
-            run.check(notebook.path, notebook.parameters)
-    if settings.hold >= modes.deadline(settings):
-        raise UsageError(f"--hold {settings.hold:g} outlasts the run: raise --deadline")
+    _check_notebooks(settings)
+    _check_waits(settings)
     if settings.kubeconfig and settings.cluster == "kind":
         _check_kubeconfig(settings.kubeconfig, settings.cluster_name)
     _check_real_cluster(settings)
@@ -48,6 +43,28 @@ def read(settings: Settings) -> Inputs:
         values = reading.load(settings.values, settings.values_key, settings.set)
     given = Inputs(settings, values, pools_file.load(settings.pools) if settings.pools else None)
     return replace(given, earlier=_earlier(given)) if settings.upgrade_from else given
+
+
+def _check_notebooks(settings: Settings) -> None:
+    notebooks = [(each.path, each.parameters) for each in settings.notebooks]
+    if settings.users and settings.class_notebook:
+        notebooks.append((settings.class_notebook, {}))
+    if notebooks:
+        from gpu_conformance.probes import run  # papermill is slow to import.
+
+        for path, parameters in notebooks:
+            run.check(path, parameters)
+
+
+def _check_waits(settings: Settings) -> None:
+    waits = {
+        "hold": settings.hold,
+        "scale_down": settings.scale_down,
+        "class_ramp": settings.class_ramp if settings.users else None,
+    }
+    for name, seconds in waits.items():
+        if seconds and seconds >= modes.deadline(settings):
+            raise UsageError(f"{flag(name)} {seconds:g} outlasts the run: raise --deadline")
 
 
 def _earlier(given: Inputs) -> Inputs:

@@ -24,7 +24,7 @@ _KARPENTER_MISFIT = re.compile(
 _NO_OFFERING = "offering"
 # The autoscaler looks every 10 s. Pools that GKE makes on demand take longer to be promised.
 _SILENCE_SECONDS = 180
-_REFUSED_SECONDS = 90
+NEW_POOL_SECONDS = 90
 
 
 def is_promised(events: Sequence[Event], status: Status | None = None) -> bool:
@@ -79,7 +79,7 @@ def may_come(
         return waited < _SILENCE_SECONDS
     if refusal(events) and (_last(events, FAILURE) or _last(events, "TriggeredScaleUp")):
         return False  # It has tried, and has nothing else to try.
-    return waited < _REFUSED_SECONDS and (makes_pools or not _is_final(events, status))
+    return waited < NEW_POOL_SECONDS and (makes_pools or not _is_final(events, status))
 
 
 def refusal(events: Sequence[Event]) -> Event | None:

@@ -159,8 +159,8 @@ class Journeys:
         if len(self._hub.users) < 2:
             raise Unprovable("two users at once: the token has one")
         known, most = self.having_run(variant), self._settings.max_gpus
-        sharing, smi = known.sharing, known.evidence.nvidia_smi
-        if not (count := known.gpu_limit or (len(smi.devices) if smi else 0)) and most:
+        sharing, count = known.sharing, known.gpus_taken
+        if most and not count:
             raise Unprovable("two users at once may take more than --max-gpus")
         if 2 * count > (most or 2 * count):
             raise Unprovable(f"two users at once take {2 * count} GPUs: over --max-gpus")

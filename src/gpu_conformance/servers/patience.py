@@ -29,7 +29,6 @@ _LOOK_SECONDS = 2
 _BLIND_SECONDS = 3  # Where the nodes cannot be read.
 _RETRY_SECONDS = 15  # The scheduler's backoff is at most 10 s.
 _SILENT_SCHEDULER_SECONDS = 60  # It takes 15 s for a replica to take over.
-_NEW_POOL_SECONDS = 90
 
 _of_the_class: WeakKeyDictionary[Count, Outlook] = WeakKeyDictionary()
 
@@ -135,7 +134,7 @@ class Patience:
     def _may_grow(self, pod: Pod | None, seen: Evidence) -> bool:
         room, events, waited = self._terms.room, seen.events, self._lasted("unplaced")
         if self._is_of_a_class and scaling.is_outgrown(events, self._status()):
-            return room.makes_pools and self._lasted("outgrown") < _NEW_POOL_SECONDS
+            return room.makes_pools and self._lasted("outgrown") < scaling.NEW_POOL_SECONDS
         # Only GKE tells a pod that its scale-up has failed. Elsewhere the status does.
         if scaling.was_promised(events) and scaling.is_promised(events, self._status()):
             return True

@@ -10,14 +10,15 @@ from dataclasses import replace
 
 from gpu_conformance import progress, signals
 from gpu_conformance.diagnosis.capacity import SHORTAGES
-from gpu_conformance.errors import ConformanceError, Finding, Inconclusive, Unprovable
+from gpu_conformance.errors import ConformanceError, Inconclusive, Unprovable
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.net.background import in_background
-from gpu_conformance.servers import breaker, tenancy
+from gpu_conformance.servers import breaker
 from gpu_conformance.servers.probing import Work, result
 from gpu_conformance.servers.room import FreeRoom
+from gpu_conformance.servers.roster import Roster
 from gpu_conformance.servers.server import Server
 from gpu_conformance.servers.spawn import SpawnFailed
 from gpu_conformance.settings import Settings
@@ -41,11 +42,10 @@ class ServerPool:
         """`plan` gives, in order, each variant to be tested and what will be run in it."""
         self._hub, self._settings = hub, settings
         self._plan = dict(plan)
-        self._users = list(hub.users)
+        self._roster = Roster(hub)
         self._running: dict[Variant, Server] = {}
         self._settled: dict[Variant, Server | ConformanceError] = {}
         self._alone = False
-        self._wished: set[str] = set()
         self._usual: dict[Variant, Variant] = {}
         """The journeys' servers that are as their variant's own."""
         self._leaving: list[Future[None]] = []
@@ -113,8 +113,8 @@ class ServerPool:
             if after:
                 after.abandon()
                 del self._running[after.variant]
-            if not (user := after.user if after else self._take()):
-                raise self._no_user()
+            if not (user := after.user if after else self._roster.take()):
+                raise self._roster.shortage()
             if not (wish or after or self._running):
                 self._usual[own] = variant
             self._serve(user, own, probes, role, wish, may_queue)
@@ -122,9 +122,7 @@ class ServerPool:
 
     def wish(self, user: str, wish: Json) -> None:
         """It ends when the name goes to another server."""
-        if controls := self._hub.terms.controls:
-            self._wished.add(user)
-            controls.wish(user, wish)
+        self._roster.wish(user, wish)
 
     def ready(self, server: Server) -> Server:
         """Wait for it. A shortage of GPUs is inconclusive."""
@@ -203,7 +201,7 @@ class ServerPool:
                     raise Inconclusive(breaker.refusal(limit, self._failures()))
                 if not self._start(needed):
                     if insists:
-                        raise self._no_user()
+                        raise self._roster.shortage()
                     return False
             self._admit_ahead()
             return True
@@ -254,17 +252,11 @@ class ServerPool:
         )
         # Or a user could be created, and never be removed.
         with signals.deferred():
-            if user := self._take():
+            if user := self._roster.take():
                 work = self._plan.get(variant, ())
                 server = self._serve(user, variant, () if has_no_driver else work)
                 server.after_spawn(lambda: in_background(lambda: self._advance(server)))
         return user is not None
-
-    def _take(self) -> str | None:
-        user = next((name for name in self._users if tenancy.take(self._hub, name)), None)
-        if user:
-            self._users.remove(user)
-        return user
 
     def _serve(
         self,
@@ -275,23 +267,11 @@ class ServerPool:
         wish: Json | None = None,
         may_queue: bool = False,
     ) -> Server:
-        if wish or user in self._wished:
-            self.wish(user, wish or {})
+        self._roster.wish(user, wish)
         server = Server(self._hub, user, variant, self._settings, probes, role, may_queue)
         self._running[variant] = server
         self.servers.append(server)
         return server
-
-    def _no_user(self) -> ConformanceError:
-        if not self._users:
-            return ConformanceError("earlier servers could not be removed, so no user is free")
-        finding = Finding(
-            "test-users-taken",
-            f"a user, a pod or a home volume exists for each of {', '.join(self._users)}",
-            "Wait for the run that has them, or remove a killed run's with `gpu-conformance "
-            "clean`. --test-user gives other names.",
-        )
-        return Inconclusive("no name for a test user is free", findings=[finding])
 
     def _is_over_limit(self, variant: Variant) -> bool:
         return variant.gpu_count > (self._settings.max_gpus or variant.gpu_count)
@@ -307,4 +287,4 @@ class ServerPool:
                 raise
             with self._lock:
                 self._running.pop(variant, None)
-                self._users.append(server.user)
+                self._roster.give_back(server.user)

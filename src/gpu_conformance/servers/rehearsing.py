@@ -37,11 +37,9 @@ def rehearse(
             f"a class of {users} needs as many test users, and the token may start servers for "
             f"{len(hub.users)}; docs/classes.md shows the role for more"
         )
-    smi = known.evidence.nvidia_smi
-    each = known.gpu_limit or (len(smi.devices) if smi else 0)
-    if settings.max_gpus and not each:
+    if settings.max_gpus and not known.gpus_taken:
         raise Inconclusive("the class may need more than --max-gpus: its GPU count is unknown")
-    if (gpus := users * each) > (settings.max_gpus or gpus):
+    if (gpus := users * known.gpus_taken) > (settings.max_gpus or gpus):
         raise Inconclusive(f"the class needs {gpus} GPUs, and --max-gpus is {settings.max_gpus}")
     classroom = seat(Demand.of_pod(known.pod), users) if (seat := hub.terms.room.seat) else None
     hub.api.stop_waiting_when_full()

@@ -165,6 +165,12 @@ class Server:
         return None if self.variant.assumed else self.variant.gpu_count or None
 
     @property
+    def gpus_taken(self) -> int:
+        """`gpu_limit`, or else as many as a probe has seen so far. 0 if neither tells."""
+        smi = self.evidence.nvidia_smi
+        return self.gpu_limit or (len(smi.devices) if smi else 0)
+
+    @property
     def has_only_foreign_gpus(self) -> bool:
         """Whether it has GPUs, and none under a name of NVIDIA's device plugin."""
         pod = self.wait().pod
