@@ -3,15 +3,18 @@
 import os
 from pathlib import Path
 
-from gpu_conformance import bundled
-
 SETTINGS_FILE = "gpu-conformance.toml"
 RUN_VARIABLE = "GPU_CONFORMANCE_RUN"  # Set by `gpu-conformance run`, which works in any folder.
 
 
 def applies(folder: Path) -> bool:
-    in_checkout = folder.resolve().is_relative_to(bundled.ROOT)
-    return is_run_command() or in_checkout or settings_file(folder) is not None
+    return is_run_command() or _is_in_a_checkout(folder) or settings_file(folder) is not None
+
+
+def _is_in_a_checkout(folder: Path) -> bool:
+    """Also where the package was installed from it as a copy, and not as editable."""
+    folders = (resolved := folder.resolve()), *resolved.parents
+    return any(os.path.isfile(each / "src" / "gpu_conformance" / "shim.py") for each in folders)
 
 
 def is_run_command() -> bool:

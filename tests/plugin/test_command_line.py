@@ -107,6 +107,13 @@ def test_another_project_keeps_its_own_options_and_imports_none_of_ours(pytester
     pytester.runpytest_subprocess("--cluster", "theirs").assert_outcomes(passed=1)
 
 
+def test_a_checkout_has_the_options_wherever_the_package_is_installed(pytester):
+    (package := pytester.path / "src" / "gpu_conformance").mkdir(parents=True)
+    (package / "shim.py").touch()
+    result = pytester.runpytest_subprocess("--cluster", "knid")
+    assert "give kind, gke or context:NAME" in result.stderr.str()
+
+
 def test_the_requirements_do_not_run_without_a_target(project):
     result = project.runpytest_inprocess(bundled.SUITES)
     assert result.ret == 4
