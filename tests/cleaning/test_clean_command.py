@@ -222,6 +222,15 @@ def test_kind_is_cleaned_only_if_a_cluster_was_kept(kube, clean, tmp_path):
     assert "Removed 3 of 3" in clean("--cluster", "kind", "--cluster-name", "kept").out
 
 
+def test_a_kept_cluster_is_reached_past_any_proxy(kube, clean, tmp_path, monkeypatch):
+    (folder := tmp_path / "cache" / "clusters" / "kept").mkdir(parents=True)
+    (folder / "kubeconfig").touch()
+    ways = []
+    monkeypatch.setattr(leftovers, "Kube", lambda access: ways.append(access) or kube)
+    assert clean("--cluster", "kind", "--cluster-name", "kept").status == 0
+    assert [access.is_local for access in ways] == [True]
+
+
 @pytest.mark.parametrize(
     ("args", "cause"),
     [

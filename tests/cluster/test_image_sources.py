@@ -66,7 +66,7 @@ def test_a_kept_cluster_keeps_the_source_that_made_it(machine, tmp_path):
 
 def test_a_missing_extra_is_named(machine, monkeypatch):
     monkeypatch.setitem(sys.modules, "ziglang", None)
-    with pytest.raises(UsageError, match="needs the package's kind extra"):
+    with pytest.raises(UsageError, match="needs the kind extra"):
         machine(failing="")
 
 

@@ -304,7 +304,7 @@ def test_a_borrowed_user_keeps_their_server(hub, connect):
     scopes = users.scopes(["ada"], [], borrowed=True)
     token = hub.admin("POST", "users/ada/tokens", {"scopes": scopes}).json()["token"]
     api = connect(token)
-    assert users.missing_scopes(api.whoami(), ["ada"], [GROUP]) == []
+    assert users.missing_scopes(api.whoami(), ["ada"], [GROUP], borrowed=True) == []
     ada = OwnUser(api, "ada")
     assert ada.create("ada")
     api.start_server("ada", {"profile": "fails"})

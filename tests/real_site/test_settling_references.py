@@ -6,7 +6,7 @@ from gpu_conformance import settings
 from gpu_conformance.cache import Cache
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Adaptation, Variant
-from gpu_conformance.hubs import choice, dry_run, references
+from gpu_conformance.hubs import choice, dry_run, references, users
 from gpu_conformance.hubs.base import Rendered
 from gpu_conformance.values.references import PULL_TYPE, identity
 from tests.real_site.scripted import CLASSES, DEFAULT, VOLUMES, ScriptedKube, named
@@ -140,6 +140,14 @@ def test_names_and_keys_that_are_made_per_user_are_just_stubbed():
     rendered, findings = settle(variant, references_from="prod")
     assert (findings, "ServiceAccount sa-gpu-conformance-1" in by_name(rendered)) == ([], True)
     assert {"b", "gpu-conformance-1"} <= by_name(rendered)["ConfigMap c"]["data"].keys()
+
+
+def test_names_that_are_made_for_a_class_are_just_stubbed_too():
+    variant = Variant("gpu", traits={"service_account": "sa-{username}"})
+    rendered = references.with_stubs(Rendered([]), [variant], users.for_a_class((), 6))
+    given = settings.load({"references_from": "prod", "users": 6})
+    rendered, findings = references.settle(ScriptedKube(PRODUCTION), given, rendered)
+    assert (findings, len(rendered.stubs)) == ([], 6)
 
 
 def test_variants_that_are_known_later_overwrite_no_copy():

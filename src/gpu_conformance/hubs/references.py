@@ -9,7 +9,7 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Rendered
-from gpu_conformance.hubs.users import DEFAULT_NAMES
+from gpu_conformance.hubs.users import DEFAULT_NAMES, for_a_class
 from gpu_conformance.kube import claims
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.pools.placement import Demand
@@ -45,12 +45,7 @@ def with_stubs(
 
 
 def settle(
-    kube: Kube,
-    settings: Settings,
-    rendered: Rendered,
-    users: Sequence[str] = DEFAULT_NAMES,
-    *,
-    chosen: Sequence[Variant] = (),
+    kube: Kube, settings: Settings, rendered: Rendered, *, chosen: Sequence[Variant] = ()
 ) -> tuple[Rendered, list[Finding]]:
     """For a real cluster: the stubs and the copies to apply. It only reads, and can be repeated.
 
@@ -58,13 +53,13 @@ def settle(
     """
     stubs = [stub for stub in rendered.stubs if stub["kind"] != TEMPLATE]
     rendered = rendered if stubs == rendered.stubs else _with(rendered, stubs)
-    rendered, findings = _settle_stubs(kube, settings, rendered, users)
+    rendered, findings = _settle_stubs(kube, settings, rendered)
     rendered, more = _with_templates(kube, settings, rendered, chosen)
     return rendered, [*findings, *more]
 
 
 def _settle_stubs(
-    kube: Kube, settings: Settings, rendered: Rendered, users: Sequence[str]
+    kube: Kube, settings: Settings, rendered: Rendered
 ) -> tuple[Rendered, list[Finding]]:
     namespace = settings.references_from
     if settings.stub_references:
@@ -79,6 +74,7 @@ def _settle_stubs(
             Finding(_MISSING, lacks.format(*identity(s)), fix) for s in rendered.stubs
         ]
 
+    users = for_a_class(DEFAULT_NAMES, settings.users)
     source = _Source(kube, namespace, settings.keep_setting, users)
     wanted = {identity(stub): stub for stub in rendered.stubs}
     # What only a hook or an optional reference needs has no stub, and is copied once it is named.

@@ -151,9 +151,8 @@ def scopes(names: Sequence[str], groups: Sequence[str], *, borrowed: bool = Fals
 def missing_scopes(
     whoami: Json, names: Sequence[str], groups: Sequence[str], *, borrowed: bool = False
 ) -> list[str]:
-    """Those of `scopes` that the token lacks. The token's own user counts as borrowed."""
+    """Those of `scopes` that the token lacks."""
     held = set(whoami.get("scopes", ()))
-    borrowed |= whoami.get("kind") == "user" and list(names) == [whoami.get("name")]
 
     def is_held(wanted: str) -> bool:
         scope, _, only = wanted.partition("!")

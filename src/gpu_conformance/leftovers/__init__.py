@@ -84,4 +84,4 @@ def _kept_kind(name: str) -> Kube | None:
     if not kubeconfig.exists():
         progress.say(f"There is no kind cluster named {name}")
         return None
-    return Kube(Access(str(kubeconfig), f"kind-{name}"))
+    return Kube(Access(str(kubeconfig), f"kind-{name}", is_local=True))

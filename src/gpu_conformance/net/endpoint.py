@@ -46,11 +46,6 @@ class Endpoint:
         if not self.url.endswith("/"):
             object.__setattr__(self, "url", self.url + "/")
 
-    @property
-    def is_loopback(self) -> bool:
-        """Whether the server is reached on this machine, where no HTTP proxy could find it."""
-        return route.is_loopback(self.url)
-
     def redact(self, text: str) -> str:
         return redact(text, self.token)
 

@@ -22,7 +22,9 @@ def likely_source(cache: Cache, settings: Settings) -> ImageSource:
 
 def choose_source(cache: Cache, settings: Settings) -> ImageSource:
     if not all(map(importlib.util.find_spec, ("tomli_w", "uv", "ziglang"))):
-        raise UsageError("--cluster kind needs the package's kind extra: pip install '.[kind]'")
+        raise UsageError(
+            "--cluster kind needs the kind extra: pip install 'jupyterhub-gpu-conformance[kind]'"
+        )
     wanted = recorded_source(cache, settings.cluster_name) or settings.image_source
     if settings.image_source not in ("auto", wanted):
         raise UsageError(

@@ -104,6 +104,10 @@ def delete_cluster(cache: Cache, settings: Settings, source: ImageSource) -> boo
     with _exclusive(cache, settings.cluster_name):
         nodes = KindNodes(cache, settings, source)
         existed = nodes.exists()
+        if existed and not nodes.is_ours:
+            raise UsageError(
+                f"the kind cluster {nodes.name} is not this suite's, so it is left alone"
+            )
         with signals.shielded():
             nodes.delete()
     return existed

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.hubs.running.release import Release
-from gpu_conformance.kube.client import Kube, KubeError
+from gpu_conformance.kube.client import Kube
+from gpu_conformance.kube.objects import tolerating
 from gpu_conformance.kube.tunnel import tunnel
 from gpu_conformance.kube.watch import NamespaceWatch
 from gpu_conformance.net import route
@@ -160,12 +161,9 @@ def _ingress_url(host: object, tls: object, annotations: object) -> str:
 
 
 def _optional(kube: Kube, path: str) -> Json:
-    try:
+    with tolerating(403, 404):
         return kube.get(path)
-    except KubeError as error:
-        if error.status not in (403, 404):
-            raise
-        return {}
+    return {}
 
 
 def _origin(url: str) -> str | None:
