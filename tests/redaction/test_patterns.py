@@ -37,13 +37,31 @@ KEY = ["-----BEGIN RSA PRIVATE KEY-----", SECRET * 3, "Qw1e5==", "-----END RSA P
         "login --password @ now",
         "host=db password=@ sslmode=require",
         "    client-key-data: @",
+        "ENV HF_TOKEN @",
+        "WANDB_API_KEY\t@",
+        "machine example.org login ada password @",
+        "\x1b[01;31m\x1b[KHF_TOKEN\x1b[m\x1b[K=@",
     ],
 )
 def test_a_secret_that_its_surroundings_give_away(line):
     given, wanted = (line.replace("@", each).replace("\0", "@") for each in (SECRET, HIDDEN))
     assert redaction.text(given) == wanted
     assert redaction.text(wanted) == wanted
-    assert json.loads(redaction.text(json.dumps([given, "next"]))) == [wanted, "next"]
+    if "\t" not in line and "\x1b" not in line:
+        assert json.loads(redaction.text(json.dumps([given, "next"]))) == [wanted, "next"]
+
+
+@pytest.mark.parametrize("value", ["/ab/@", "$(@)", "${PASSWORD:-@}", "{SSHA}@"])
+def test_a_secret_that_only_starts_like_a_path_or_a_placeholder(value):
+    value = value.replace("@", SECRET)
+    assert redaction.text(f"password: '{value}'") == f"password: '{HIDDEN}'"
+    redaction.learn_from({"password": value})
+    assert redaction.text(f"as {value}") == f"as {HIDDEN}"
+
+
+def test_a_databases_password_that_starts_like_a_port():
+    url = "postgresql+psycopg://hub:{}@db:5432/hub"
+    assert redaction.text(url.format("5432/x")) == url.format(HIDDEN)
 
 
 @pytest.mark.parametrize("password", ["Xy7/kQ9zLm2p", "/kQ9/zLm2p+A=", "123456/kQ9z", "Xy7/k@Q9z"])
@@ -86,6 +104,11 @@ def test_keys_and_web_tokens():
         "ssh://git@example.org/course",
         "hub-token-missing: no token was given",
         "PWD=/home/jovyan",
+        "HF_TOKEN is unset; set HF_TOKEN AWS_S3_BUCKET2 and HF_TOKEN 2026-01-01T00:00:00Z",
+        "secret oauth-7f9c8d6b5x not found, and password authentication failed",
+        "GOOGLE_APPLICATION_CREDENTIALS=/home/Ada/gha-creds-3fa85f64a1b2c3d4.json",
+        "token: '${s3AccessKey}', password: '$(K8S_DB_PASSWORD)'",
+        "postgresql://db:5432/hub?user=ada@corp redis://cache:6379/0,ada@example.org",
         "http://[::1]:8081/user/ada@example.org http://hub:$PORT/user/ada@example.org",
         "https://hub.example.org:8443?next=ada@example.org",
         "git+ssh://git@example.org:team/course@v1 containerd://lab:v1@sha256:ab12",

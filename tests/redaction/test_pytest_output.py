@@ -48,6 +48,12 @@ def test_failures_logs_and_junit(pytester, monkeypatch, capture):
     assert SECRET not in result.stdout.str() + result.stderr.str() + junit + log
 
 
+def test_lines_that_are_written_at_once(capsys):
+    redaction.learn(SECRET)
+    streams.Guarded(sys.stdout).writelines([SECRET, "\n"])
+    assert capsys.readouterr().out == f"{HIDDEN}\n"
+
+
 def test_tracebacks_that_nothing_catches(monkeypatch, capsys):
     monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
     monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)

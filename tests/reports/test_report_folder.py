@@ -124,6 +124,13 @@ def test_the_bundle_is_fit_for_the_public(tmp_path, monkeypatch, request):
         ("projects/acme/zones/a", "projects/project-1/zones/a"),
         ("gke-hubs-t4-0a1b2c3d-x9k2 holds jhub/jupyter-ada", "node-1 holds jhub/jupyter-user-1"),
         ("GPU-1d8343e4-ef61-bea9-e738-34a51dafd396", "GPU-uuid-1"),
+        (
+            "https://0A1B2C.gr7.us-east-1.eks.amazonaws.com, http://10.0.0.1",
+            "https://host-1, http://ip-1",
+        ),
+        ("acme.eastus.cloudapp.azure.com, acme.postgres.database.azure.com", "host-1, host-2"),
+        ("import scipy.io, tf.io; self.net = acme.io", "import scipy.io, tf.io; self.net = host-1"),
+        ("eks.amazonaws.com/nodegroup kubernetes.azure.com/agentpool", None),
         ("nvidia.com/gpu on cloud.google.com/gke-accelerator", None),
         ("cuDNN 9.1.0.70, libcublas.so.12.4.5.8, driver 535.104.05", None),
         ("/usr/local/nvidia/lib64 at 127.0.0.1, 10:20:07, 00000000:00:04.0, x[::2]", None),

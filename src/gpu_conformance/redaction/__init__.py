@@ -22,7 +22,8 @@ WHOLE = {"whole": True}
 """The metadata of a dataclass's field that `data` leaves as it is."""
 
 _T = TypeVar("_T")
-_COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
+# With what grep and others add to a colour. The reports drop it all, which joins the text again.
+_COLOUR = re.compile(r"(\x1b\[[0-?]*[ -/]*[@-~])")
 # Fields of our dataclasses that results are matched by.
 _IDS = frozenset(("id", "requirement", "variant", "case", "cause", "profile", "run_id"))
 

@@ -28,6 +28,8 @@ _MODEL = re.compile(r"[A-Za-z]{0,3}\d{1,4}[A-Za-z]{0,2}")
 _SEPARATORS = re.compile(r"[-_./:@ ]")
 _PATH = re.compile(r"(~|\.{0,2})/[a-z._-]+\d?(/[\w.@+-]*)*")
 _PLACEHOLDER = re.compile(r"\$\{?[A-Z_]+\}?$|\$[({]|\{[\w{ .]+\}|<[\w -]+>$|[*x.]+$")
+_RUN = re.compile(r"[A-Za-z0-9]{8,}")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _VOCABULARY = frozenset(
     """admin cluster conformance cpu cuda default dummy example false gpu hub jovyan jupyter
     jupyterhub jupyterlab kind kubernetes kubespawner large latest local localhost medium node none
@@ -40,7 +42,9 @@ _LONGEST_WORD = 11
 
 def holds(name: str, value: str) -> bool:
     """Whether a setting or a variable of this name holds a secret, and does not only name one."""
-    if _REFERENCE.search(name) or _PATH.fullmatch(value) or _PLACEHOLDER.match(value):
+    if _REFERENCE.search(name):
+        return False
+    if (_PATH.fullmatch(value) or _PLACEHOLDER.match(value)) and not _has_random_part(value):
         return False
     if _OF_A_MODEL.search(name) or (name.endswith(("token", "pass")) and _MARKER.fullmatch(value)):
         return False
@@ -49,6 +53,12 @@ def holds(name: str, value: str) -> bool:
     if _SURELY.search(name):
         return True
     return bool(_PERHAPS.search(name)) and len(value) >= 12 and not is_plain(value)
+
+
+def _has_random_part(text: str) -> bool:
+    """Both cases, changing more often than words do. A hash in a path has only one."""
+    mixed = (run for run in _RUN.findall(text) if run not in (run.lower(), run.upper()))
+    return any(len(_PIECE.findall(run)) > max(4, len(run) / 3) for run in mixed)
 
 
 def is_plain(text: str) -> bool:

@@ -20,6 +20,9 @@ LOGIN = re.compile(
     re.VERBOSE,
 )
 """A URL's user, with or without a password."""
+# A database's name has no @, so there what starts like a port is a password.
+_LIKE_A_PORT = re.compile(r"""://[^\s/:?#"'\\\[@]{0,255}:(\d{1,5}/[^\s"'\\@?,;]{0,500})@""")
+_DATABASE = re.compile(r"(postgres|mysql|mariadb|mssql|redis|amqp|mongodb)[\w+]*$")
 _SHORTEST_TOKEN = 16
 
 # No match takes in a closing quote or half of an escape.
@@ -46,7 +49,7 @@ _ENDING = re.compile(r"secret|token|pass(?:word|wd|phrase)?|credentials?|key(?:-
 _NAME = re.compile(r"[\w.-]*$")
 _VALUE = re.compile(
     rf"""(?P<closed>{_QUOTE}\]?)?
-    (?P<sign>,?{_BREAK}{{1,80}}(?:{_QUOTE})?value(?:{_QUOTE})?:[ ]*|[ ]*=[ ]*|:[ \t]*|[ ])
+    (?P<sign>,?{_BREAK}{{1,80}}(?:{_QUOTE})?value(?:{_QUOTE})?:[ ]*|[ ]*=[ ]*|:[ \t]*|[ \t]{{1,80}})
     (?:b?(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){{1,4096}}+)
       |(?P<bare>[^\s"'\\=(\[{{<|>&][^\s"'\\]{{0,4096}}))""",
     re.VERBOSE,
@@ -54,6 +57,8 @@ _VALUE = re.compile(
 _NO_VALUE = re.compile(r"true|false|none|null|nil|\d{1,5}|\(hidden.*|\[token.*", re.IGNORECASE)
 _CODE = re.compile(r"[a-z_][\w.]*[(\[].*|[a-z_.]+[,)]+:?")
 _ATTRIBUTE = re.compile(rf"([a-z_]+\.)+[a-z_]*({names.WORDS})")
+# Neither a time nor the next name in a list of variables.
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d)(?![A-Z\d]+_[A-Z\d_]+$)[\w+/=.~-]{12,}")
 _LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
 
 
@@ -84,6 +89,9 @@ def _of_logins(text: str) -> Iterator[Span]:
                 yield match.span(group)
         elif len(user) >= _SHORTEST_TOKEN and names.holds("auth", user):
             yield match.span("user")
+    for match in _LIKE_A_PORT.finditer(text):
+        if _DATABASE.search(text, max(0, match.start() - 40), match.start()):
+            yield match.span(1)
 
 
 def _assigned(text: str, match: re.Match[str]) -> Span | None:
@@ -100,8 +108,11 @@ def _assigned(text: str, match: re.Match[str]) -> Span | None:
             return None
     if _NO_VALUE.fullmatch(value) or not names.holds(name, value):
         return None
-    if sign == " ":
-        is_sure = name.startswith("--") and not match["closed"] and not names.is_plain(value)
+    if sign.isspace():
+        # As a Dockerfile, a table of variables and .netrc have it.
+        is_listed = (name.isupper() or name == "password") and bool(_LIKE_A_TOKEN.fullmatch(value))
+        is_named = is_listed or (name.startswith("--") and sign == " ")
+        is_sure = is_named and not match["closed"] and not names.is_plain(value)
     elif match["quoted"]:
         # In `"the token:", "next"` the quote ends a string.
         is_sure = not value.startswith((",", " ", "]", "}", ")"))

@@ -3,6 +3,7 @@
 import sys
 import threading
 import traceback
+from collections.abc import Iterable
 from types import TracebackType
 from typing import Any, TextIO
 
@@ -18,6 +19,9 @@ class Guarded:
     def write(self, text: str) -> int:
         self._stream.write(redaction.text(text))
         return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

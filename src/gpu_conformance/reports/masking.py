@@ -16,9 +16,15 @@ from gpu_conformance.redaction.walking import Walker
 from gpu_conformance.reports.verdict import Report
 
 _PUBLIC_HOST = re.compile(
+    # Under these, a cloud gives its customers names of their own.
+    r"(?!.+\.(cloudapp\.azure|database\.azure|eks\.amazonaws|storage\.googleapis)\.com)"
     r"(.*\.)?(localhost|(nvidia|amd|intel|google|googleapis|github|azure|k8s\.amazonaws)\.com"
     r"|eks\.amazonaws\.com|(k8s|x-k8s|kubernetes|docker|quay|gcr|ghcr|nvcr|gke|openshift)\.io"
     r"|(jupyter|python|pypi|pytorch|tensorflow)\.org|pkg\.dev)"
+)
+# Python that ends as a host does.
+_CODE = re.compile(
+    r"(scipy|skimage|astropy|pandas|pd|plotly|tensorflow|tf|torchvision|torchaudio)\.io|self\.\w+"
 )
 # Masking these would hide nothing, and would harm the evidence.
 _COMMON_NAME = re.compile(
@@ -39,7 +45,7 @@ _RULES = [
         ("project", "pkg.dev/", rf"pkg\.dev/({_NAME})"),
         ("account", "arn:aws", r"arn:aws[\w-]*:[\w-]*:[\w-]*:(\d{12})"),
         ("account", "subscriptions/", r"subscriptions/([0-9a-f-]{36})"),
-        ("host", "://", r"://(?:[^\s/@]*@)?([A-Za-z][\w-]*(?:\.[\w-]+)+)"),
+        ("host", "://", r"://(?:[^\s/@]*@)?((?=[\d.]*[A-Za-z-])\w[\w-]*(?:\.[\w-]+)+)"),
         ("host", ".", rf"(?<![\w.-])((?:[a-z0-9-]++\.)+(?:{_ENDINGS}))(?![\w(-]|\.\w)"),
         ("node", "gke-", r"\b(gke-[a-z0-9-]+-[0-9a-f]{8}-[a-z0-9]{3,4})\b"),
         ("node", "aks-", r"\b(aks-[a-z0-9]+-\d+-vmss\w+)"),
@@ -121,9 +127,8 @@ class Mask(Walker):
                 return not (address.is_loopback or address.is_unspecified or is_slice)
             return False
         is_ours = name in self._variants or name in self._stand_ins.values()
-        return bool(name) and not (
-            is_ours or _COMMON_NAME.fullmatch(name) or _PUBLIC_HOST.fullmatch(name)
-        )
+        is_public = any(each.fullmatch(name) for each in (_COMMON_NAME, _PUBLIC_HOST, _CODE))
+        return bool(name) and not (is_ours or is_public)
 
     def _stand_in(self, kind: str, name: str) -> str:
         if name not in self._stand_ins:
