@@ -231,6 +231,19 @@ def test_an_inconclusive_result_fails_the_third_time_whatever_ran_between(night)
     assert night(**STOCK_OUT).results[0].inconclusive_runs == 1
 
 
+def test_a_parameter_that_passes_does_not_hide_one_that_stays_inconclusive_or_red(night):
+    both = {"results": [result("inconclusive", "test_own"), result("passed", "test_own")]}
+    assert [night(**both).verdict for _ in range(3)] == ["inconclusive", "inconclusive", "fail"]
+    both = {"results": [result("failed", "test_own"), result("passed", "test_own")]}
+    night(**both)
+    assert changes(night(**both)) == []
+
+
+def test_a_spare_baseline_that_cannot_be_removed_fails_no_run(tmp_path):
+    (tmp_path / ".baseline.json").mkdir()
+    baseline.drop_spare(tmp_path)
+
+
 def test_a_run_that_reaches_its_end_ends_a_row_of_deadlines(night):
     late = {"results": [result(), result("inconclusive", "RUN-3", None)]}
     counts = [night(**run).results[-1].inconclusive_runs for run in (late, CLOSED, late, {}, late)]

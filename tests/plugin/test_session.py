@@ -80,7 +80,9 @@ class World:
     def run(self, *args, team=None):
         paths = [self.pytester.makepyfile(test_team=team)] if team else []
         only = ["-m", "not journey and not cluster"]
-        result = self.pytester.runpytest_inprocess("--junitxml=junit.xml", *only, *args, *paths)
+        result = self.pytester.runpytest_inprocess(
+            "--junitxml=junit.xml", *only, *args, *paths, no_reraise_ctrlc=True
+        )
         self.text = result.stdout.str()
         self.report_path = self.pytester.path / "gpu-conformance-report/report.json"
         if self.report_path.exists():

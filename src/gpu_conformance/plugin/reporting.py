@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from gpu_conformance import bundled, redaction
-from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.errors import ConformanceError, Inconclusive, UsageError
 from gpu_conformance.plugin.outcomes import OUTCOME, Outcomes, skip_reason
 from gpu_conformance.plugin.session import Session
-from gpu_conformance.reports import platforms, terminal, writing
+from gpu_conformance.reports import content, platforms, terminal, writing
 from gpu_conformance.reports.gating import baseline, gate
 from gpu_conformance.reports.verdict import (
     CLEANED_UP,
@@ -41,6 +41,7 @@ class Reporting:
     def __init__(self, session: Session, outcomes: Outcomes) -> None:
         self._session, self._results = session, outcomes.results
         self._deselected = False
+        self._stopped_by: str | None = None
         self._report: Report | None = None
         self._settings, self._waivers = session.target.settings, outcomes.waivers
         self._began, self._is_written = time.time(), False
@@ -62,6 +63,10 @@ class Reporting:
     def pytest_deselected(self) -> None:
         self._deselected = True
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """Also for `pytest.exit`, which may ask for any status."""
+        self._stopped_by = str(excinfo.value) or excinfo.typename
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             message = f"{report.nodeid} could not be collected"
@@ -79,10 +84,14 @@ class Reporting:
             failures[CLEANED_UP] = ConformanceError(
                 f"the clean-up broke off: {bug!r}", details=traceback.format_exc().splitlines()
             )
-        stopped = exitstatus in _BROKEN
+        halt = self._session.guard.error
+        is_broken_off = exitstatus in _BROKEN and not (halt or session.shouldstop)
+        stopped = exitstatus in _BROKEN or self._stopped_by is not None
+        if not (halt or is_broken_off or self._has_problem()):
+            halt = self._ended_by_others(session, exitstatus)
         if failures and not (stopped or self._has_problem()):
             self._demand_proof(session)  # Or it would hide why the hub did not open.
-        if halt := self._session.guard.error:
+        if halt:
             failures = {RAN_TO_ITS_END: halt, **failures}
         for id, failure in failures.items():
             self._fail(session, id, failure)
@@ -93,19 +102,19 @@ class Reporting:
             return
         if not stopped and not self._has_problem():
             self._demand_proof(session)
-        report = gate.apply(self._make_report(session, stopped), self._baseline, self._settings)
-        self._report = redaction.data(report)
+        report = self._make_report(session, stopped, is_broken_off)
+        self._report = redaction.data(gate.apply(report, self._baseline, self._settings))
         for result in self._report.results[len(self._results) :]:
             _tell_pytest(session, result)
         self._write(session, self._report)
-        if not stopped or halt or session.shouldstop or self._report.verdict is Verdict.FAIL:
+        if not is_broken_off or self._report.verdict is Verdict.FAIL:
             session.exitstatus = self._report.verdict.exit_status
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if report := self._report:
             colour = {Verdict.PASS: "green", Verdict.FAIL: "red"}.get(report.verdict, "yellow")
-            terminalreporter.write_sep("=", terminal.headline(report), **{colour: True})
+            terminalreporter.write_sep("=", content.headline(report), **{colour: True})
             terminalreporter.write_line(terminal.summary(report))
             if self._is_written:
                 folder = self._settings.report_dir
@@ -125,6 +134,15 @@ class Reporting:
     def _has_problem(self) -> bool:
         return any(r.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE) for r in self._results)
 
+    def _ended_by_others(self, session: pytest.Session, exitstatus: int) -> ConformanceError | None:
+        """A test or a plugin may stop or fail the session, and leave no result that says so."""
+        if exitstatus == pytest.ExitCode.TESTS_FAILED:
+            reason = self._stopped_by or session.shouldfail or "see pytest's output"
+            return ConformanceError(f"a test or a plugin failed the run: {reason}")
+        if self._stopped_by:
+            return Inconclusive(f"a test or a plugin stopped the run: {self._stopped_by}")
+        return None
+
     def _demand_proof(self, session: pytest.Session) -> None:
         try:
             self._session.target.hub  # noqa: B018 - No selected test may have met its error.
@@ -137,9 +155,9 @@ class Reporting:
         self._results.append(of_the_run(Result.of_error(id, None, error)))
         _tell_pytest(session, self._results[-1])
 
-    def _make_report(self, session: pytest.Session, stopped: bool) -> Report:
+    def _make_report(self, session: pytest.Session, stopped: bool, is_broken_off: bool) -> Report:
         target, servers = self._session.target, self._session.every_server
-        every = [server.evidence for server in self._session.every_server]
+        every = [server.evidence for server in servers]
         probed = (facts for each in every for facts in (each.nvidia_smi, *each.frameworks))
         devices = [facts.simulated for facts in probed if facts and facts.gpus]
         adaptations = [
@@ -153,7 +171,7 @@ class Reporting:
             # Where no device could be read, the target decides: kind has no other GPUs.
             simulated=any(devices) if devices else target.is_kind,
             partial=stopped or self._is_partial(session),
-            interrupted=stopped and not self._has_problem(),
+            interrupted=is_broken_off and all(r.outcome != Outcome.FAILED for r in self._results),
             adaptations=list(dict.fromkeys(adaptations)),
             not_proven=[*target.not_proven, *of_servers],
             run_id=target.lease.run,

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from gpu_conformance.errors import Finding
 from gpu_conformance.reports import content, text
-from gpu_conformance.reports.content import headline
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, Cell, Matrix, ranges
 from gpu_conformance.reports.text import printable
 from gpu_conformance.reports.verdict import Outcome, Report, Result
 
-__all__ = ["failure", "headline", "printable", "summary"]
+__all__ = ["failure", "printable", "summary"]
 
 _WIDTH = 78
 """Of a section's lines, which are indented by 2."""

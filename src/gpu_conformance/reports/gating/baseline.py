@@ -33,7 +33,8 @@ class Baseline:
 
 def drop_spare(report_dir: Path) -> None:
     """Once the folder has a report again."""
-    (report_dir / _SPARE).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # The reports have given their verdict by now.
+        (report_dir / _SPARE).unlink()
 
 
 def read(named: Path, report_dir: Path) -> Baseline:

@@ -7,6 +7,7 @@ from typing import Annotated, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpu_conformance import redaction
+from gpu_conformance.reports.matrix import GRAVEST_FIRST
 from gpu_conformance.reports.verdict import GATE_REQUIREMENTS, Outcome, Verdict
 
 T = TypeVar("T")
@@ -172,15 +173,19 @@ class Document(_Model):
         return Known(
             simulated=self.simulated if has_read else None,
             gpu_variants=self._gpu_variants(),
-            results=[
-                each
-                for each in self.results
-                if each.outcome is not Outcome.BLOCKED and each.requirement not in GATE_REQUIREMENTS
-            ],
+            results=self._results(),
             facts={each.variant: each.facts for each in self.platforms or () if not each.role},
             start_seconds=self._start_seconds(),
             tflops=tflops,
         )
+
+    def _results(self) -> list[Seen]:
+        """The parameters of a team's test share a key, and the gravest stands for them."""
+        found: dict[Key, list[Seen]] = {}
+        for each in self.results:
+            if each.outcome is not Outcome.BLOCKED and each.requirement not in GATE_REQUIREMENTS:
+                found.setdefault(each.key, []).append(each)
+        return [min(own, key=lambda s: GRAVEST_FIRST.index(s.outcome)) for own in found.values()]
 
     def _gpu_variants(self) -> list[str]:
         if "offered" in self.model_fields_set:
