@@ -149,6 +149,14 @@ def test_a_variant_that_is_gone_fails_until_a_waiver_accepts_it(night):
     assert night(**SHRUNK).verdict == "pass"
 
 
+def test_a_gate_that_has_no_list_of_variants_on_either_side_says_so(night):
+    night(offered=None)
+    assert "this run could not list" in night(offered=None).comparison.notes[0]
+    assert "the baseline does not list" in night().comparison.notes[0]
+    night(offered=None)
+    assert night().comparison.notes == []
+
+
 @pytest.mark.parametrize("offered", [{"gpu": True}, {"gpu": True, "big": False}])
 def test_a_variant_is_excused_until_its_waiver_expires_or_is_deleted(night, offered):
     waiver = Waiver("on loan", "2030-01-01", "RUN-4", profile="*")

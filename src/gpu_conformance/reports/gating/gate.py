@@ -145,8 +145,10 @@ def _notes(
         yield "the baseline is from a suite that recorded no driver or image"
     if earlier.partial:
         yield "the baseline's run was partial or interrupted, so a new failure may be an old one"
-    if report.offered is None and before.gpu_variants:
+    if report.offered is None:
         yield "this run could not list the hub's variants, so it cannot tell whether one is gone"
+    elif earlier.offered is None and not before.gpu_variants:
+        yield "the baseline does not list its variants, so this run cannot tell whether one is gone"
     tested = {each.variant for each in report.results}
     untested = dict.fromkeys(
         each.variant
