@@ -68,7 +68,9 @@ def test_each_fix_is_told_once_and_no_evidence_is_lost():
             "SPN-1", "c", Outcome.FAILED, "no start", [replace(SELECTOR, id="x", fix="y"), other]
         ),
     ]
-    text = terminal.summary(replace(report, results=[*report.results, *more]))
+    report = replace(report, results=[*report.results, *more])
+    assert "**Also** `SPN-1 big: no node is labelled size=big`" in markdown.render(report)
+    text = terminal.summary(report)
     assert text.count(SELECTOR.fix) == 1
     assert "also:  SPN-1 big: no node is labelled size=big" in text
     assert "gpu-1: driver was 570.1, is 580.95.05" in text

@@ -82,6 +82,7 @@ def _problems(report: Report) -> Iterator[str]:
             evidence = "" if finding.evidence in first.message else f": {_code(finding.evidence)}"
             place = f" at {_code(finding.place)}" if finding.place else ""
             yield f"  - **Cause** {_code(finding.id)}{place}{evidence}"
+            yield from (f"  - **Also** {_code(sign)}" for sign in cause.also)
             for fix in [_code(fix, 2000) for fix in cause.fixes] or ["as above"]:
                 yield f"  - **Fix** {fix}"
 
