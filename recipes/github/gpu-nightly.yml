@@ -68,6 +68,13 @@ jobs:
           fi
           exit "$status"
 
+      - name: Demand a report
+        run: |
+          if [ ! -f "$RUNNER_TEMP/report/report.json" ]; then
+            echo "::error::The run wrote no report, so nothing was tested. Is dry_run set?"
+            exit 1
+          fi
+
       - name: Clean
         if: always() && steps.auth.outcome == 'success'
         timeout-minutes: 55

@@ -82,6 +82,15 @@ def test_a_workflow_shows_its_report_and_hands_it_to_the_next_run(step, tmp_path
     assert os.listdir(tmp_path / "baseline") == [json_report.FILE_NAME]
 
 
+@pytest.mark.parametrize("workflow", ["pull-request", "nightly"])
+def test_a_dry_run_passes_no_workflow(step, tmp_path, workflow):
+    status, output, _ = step(workflow, "Demand a report")
+    assert (status, "dry_run" in output) == (1, True)
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report" / json_report.FILE_NAME).touch()
+    assert step(workflow, "Demand a report")[:2] == (0, "")
+
+
 def test_the_nightly_workflow_cleans_its_own_run_and_then_the_expired_ones(step):
     assert step("nightly", "Clean")[2] == ["clean --cluster gke"]
     step("nightly", "Run", 137, SAYS="Deploying the hub in the namespace gpu-conformance-3fa85f64")
