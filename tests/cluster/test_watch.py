@@ -42,7 +42,13 @@ def changes(*pairs):
     return 200, "".join(lines).encode()
 
 
-@pytest.mark.parametrize("end", [changes(("ERROR", {"code": 410})), (410, b""), (200, b'{"ty')])
+@pytest.mark.parametrize(
+    "end",
+    [
+        *(changes(("ERROR", {"code": 410})), (410, b""), (200, b'{"ty')),
+        *((200, b"<html>Sign in to the VPN</html>\n"), (200, b'{"error": "upstream"}\n')),
+    ],
+)
 def test_a_watch_that_expires_or_drops_is_listed_again_and_resumed(kube, end):
     script = [listing("1", "a"), end, listing("7", "b", "c")]
     script.append(changes(("DELETED", item("b")), ("ADDED", item("d"))))
@@ -79,6 +85,15 @@ def test_objects_are_found_by_their_keys_as_those_change(kube):
         assert mirror.wait(lambda: len(seen) == len(steps), 30)
         assert (mirror.items("ada"), mirror.items("bo")) == ([of("c", "ada")], [of("a", "bo")])
     over.set()
+
+
+def test_a_namespace_that_may_be_read_only_in_part_leaves_no_watch_running(monkeypatch):
+    pods, events = Mock(), Mock()
+    monkeypatch.setattr(watch, "Mirror", Mock(side_effect=[pods, events, KubeError("no", 403)]))
+    with pytest.raises(KubeError):
+        watch.NamespaceWatch("kube", "jhub")
+    pods.close.assert_called_once()
+    events.close.assert_called_once()
 
 
 def test_those_who_need_a_collection_at_once_share_one_watch(monkeypatch):

@@ -146,7 +146,7 @@ class Kube:
             pending = b""
             for chunk in response.stream(None):
                 *lines, pending = (pending + chunk).split(b"\n")
-                yield from (json.loads(line) for line in lines if line)
+                yield from (_document(line, self._login.host, "object") for line in lines if line)
 
     def nodes(self) -> list[Node]:
         return [Node(item) for item in self.get("/api/v1/nodes")["items"]]
@@ -173,7 +173,7 @@ class Kube:
         while True:
             try:
                 with self._request(method, path, query, body=body, media=media) as response:
-                    return _document(response.read(), self._login.host, method, path)
+                    return _document(response.read(), self._login.host, _key(method, path))
             except KubeError as error:
                 is_passing = (
                     error.status == 429 if method == "POST" else error.status in (0, *_BUSY)
@@ -235,9 +235,12 @@ def if_allowed(read: Callable[[], T]) -> T | None:
         return None
 
 
-def _document(text: bytes, host: str, method: str, path: str) -> Json:
+def _key(method: str, path: str) -> str | None:
     keys = (key for pattern, key in _KEYS.items() if re.fullmatch(pattern, path))
-    needed = next(keys, None) if method == "GET" else "kind"
+    return next(keys, None) if method == "GET" else "kind"
+
+
+def _document(text: bytes, host: str, needed: str | None) -> Json:
     try:
         document = json.loads(text)
     except ValueError:

@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, TypeVar
 
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Event, Json, Pod
@@ -15,7 +15,6 @@ T = TypeVar("T")
 _RETRY_SECONDS = 0.5
 _GIVE_UP_SECONDS = 20
 _TICK_SECONDS = 0.2
-_USER = "hub.jupyter.org/username"
 
 
 def wait(
@@ -156,11 +155,17 @@ class NamespaceWatch:
         base, changed = f"/api/v1/namespaces/{namespace}", threading.Condition()
         self._changed = changed
         self._of_user: dict[str, threading.Condition] = {}
-        self._pods = Mirror(kube, f"{base}/pods", changed, _names, self._wake_owner)
-        self._events = Mirror(kube, f"{base}/events", changed, _subject)
-        self._claims = Mirror(
-            kube, f"{base}/persistentvolumeclaims", changed, _names, self._wake_owner
-        )
+        with ExitStack() as stack:
+
+            def mirror(resource: str, *hooks: Any) -> Mirror:
+                return stack.enter_context(
+                    closing(Mirror(kube, f"{base}/{resource}", changed, *hooks))
+                )
+
+            self._pods = mirror("pods", _names, self._wake_owner)
+            self._events = mirror("events", _subject)
+            self._claims = mirror("persistentvolumeclaims", _names, self._wake_owner)
+            self._mirrors = stack.pop_all()
 
     def wait(
         self, check: Callable[[], T | None], timeout: float, user: str | None = None
@@ -201,13 +206,11 @@ class NamespaceWatch:
         return [Event.of(e) for e in self._events.items() if e.get("reason") == "FailedCreate"]
 
     def close(self) -> None:
-        self._pods.close()
-        self._events.close()
-        self._claims.close()
+        self._mirrors.close()
 
 
 def _names(item: Json) -> list[str]:
-    user = (item["metadata"].get("annotations") or {}).get(_USER)
+    user = Pod(item).user
     return [item["metadata"]["name"], *([f"of {user}"] if user else [])]
 
 
