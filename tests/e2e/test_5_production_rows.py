@@ -117,7 +117,7 @@ def z2jh(chart, text, **flags):
 
 
 def render(config, site):
-    python = harness.source(LEASE, "/", "token", ["gpu-conformance-1"], site, harness.Options())
+    python = harness.source(LEASE, "/", "token", site, harness.Options(users=["gpu-conformance-1"]))
     rendered = config.render(site, LEASE, python)
     objects = {"/".join(references.identity(item)): item for item in rendered.objects}
     secret = {k: base64.b64decode(v).decode() for k, v in objects["Secret/hub"]["data"].items()}

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from gpu_conformance import progress, redaction
@@ -30,6 +30,15 @@ _OWNER_LABEL = "gpu-conformance/owner"
 _PROXY_PORT = 8000
 _START_SECONDS = 600  # Includes pulling the images, and adding a node.
 _BINDING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What is put in the run's namespace, at first or by an upgrade."""
+
+    config: HubConfig
+    options: harness.Options
+    stubs: Sequence[Json] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ def render(site: Site, config: HubConfig, options: harness.Options, lease: Lease
 
 
 def _python(site: Site, config: HubConfig, options: harness.Options, lease: Lease) -> str:
-    return harness.source(lease, config.base_url, _token(lease), options.users, site, options)
+    return harness.source(lease, config.base_url, _token(lease), site, options)
 
 
 @cache
@@ -93,10 +102,8 @@ def _token(lease: Lease) -> str:
 def deploy(
     stack: ExitStack,
     cluster: Cluster,
-    config: HubConfig,
-    options: harness.Options,
+    what: Installation,
     lease: Lease,
-    stubs: Sequence[Json],
     binding: Json | None = None,
 ) -> Deployed:
     """Closing `stack` removes the hub, or as much of it as there is after a failure.
@@ -112,20 +119,13 @@ def deploy(
     with progress.step(f"Deploying the hub in the namespace {namespace}"):
         _make_room(stack, cluster, lease, binding)
         watch = stack.enter_context(closing(NamespaceWatch(kube, namespace)))
-        return _install(stack, cluster, config, options, lease, stubs, watch)
+        return _install(stack, cluster, what, lease, watch)
 
 
-def upgrade(
-    stack: ExitStack,
-    cluster: Cluster,
-    config: HubConfig,
-    options: harness.Options,
-    earlier: Deployed,
-    stubs: Sequence[Json],
-) -> Deployed:
+def upgrade(stack: ExitStack, cluster: Cluster, what: Installation, earlier: Deployed) -> Deployed:
     """Returns once the pods that the upgrade replaces have been replaced."""
-    with progress.step(f"Upgrading the hub to {config.description}"):
-        new = _install(stack, cluster, config, options, earlier.lease, stubs, earlier.watch, True)
+    with progress.step(f"Upgrading the hub to {what.config.description}"):
+        new = _install(stack, cluster, what, earlier.lease, earlier.watch, over=True)
     if new.base_url != earlier.base_url:
         earlier.api.move_to(new.api.url)  # The user who was there has to be removed.
     return new
@@ -134,14 +134,12 @@ def upgrade(
 def _install(
     stack: ExitStack,
     cluster: Cluster,
-    config: HubConfig,
-    options: harness.Options,
+    what: Installation,
     lease: Lease,
-    stubs: Sequence[Json],
     watch: NamespaceWatch,
     over: bool = False,
 ) -> Deployed:
-    kube = cluster.kube
+    kube, config, options, stubs = cluster.kube, what.config, what.options, what.stubs
     running = {pod.uid: _template(watch, pod) for pod in watch.pods() if over}
     _create(kube, stubs, lease)
     python = _python(cluster.site, config, options, lease)

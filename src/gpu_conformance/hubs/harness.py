@@ -51,11 +51,9 @@ class Options:
     users: Sequence[str] = DEFAULT_NAMES
 
 
-def source(
-    lease: Lease, base_url: str, token: str, users: Sequence[str], site: Site, options: Options
-) -> str:
-    """The token that it admits can act on `users` and their groups, and only look at others."""
-    scopes = [f"{scope}!user={user}" for user in users for scope in _SCOPES]
+def source(lease: Lease, base_url: str, token: str, site: Site, options: Options) -> str:
+    """The token that it admits can act on the test users and their groups, and look at others."""
+    scopes = [f"{scope}!user={user}" for user in options.users for scope in _SCOPES]
     run = {
         **facts(lease, site, options),
         "base_url": base_url,

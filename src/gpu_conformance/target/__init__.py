@@ -48,7 +48,7 @@ class Target(Opening):
     def open(self) -> None:
         """Raises only UsageError. Any other failure is a result, which `hub` raises."""
         try:
-            self._hub = self._open()
+            self._hub = self._way.open_hub(self)
         except UsageError:
             raise
         except ConformanceError as error:
@@ -91,10 +91,6 @@ class Target(Opening):
     def _way(self) -> ModuleType:
         """Each is slow to import, and a run needs one."""
         return importlib.import_module(f"{__name__}.{_WAYS[self._mode]}")
-
-    def _open(self) -> Hub:
-        hub: Hub = self._way.open_hub(self)
-        return hub
 
     def _leftovers(self) -> list[Finding]:
         if self.is_kind:

@@ -44,8 +44,7 @@ def open_hub(run: Opening) -> Hub:
     after_the_hub = run.stack.enter_context(ExitStack())
     first, cluster = subject.earlier or subject, Cluster(connection.name, kube, checked.site)
     deployed = deployment.deploy(
-        *(run.stack, cluster, first.config, first.options),
-        *(run.lease, checked.first_stubs, checked.binding),
+        run.stack, cluster, first.installation(checked.first_stubs), run.lease, checked.binding
     )
     unmade = [checked.pool] if checked.pool else []
 
@@ -72,8 +71,7 @@ def open_hub(run: Opening) -> Hub:
     def cross_over() -> list[Variant]:
         nonlocal deployed, hub
         deployed = deployment.upgrade(
-            *(run.stack, cluster, subject.config, subject.options),
-            *(deployed, checked.rendered.stubs),
+            run.stack, cluster, subject.installation(checked.rendered.stubs), deployed
         )
         hub, chosen = ready(subject)
         return chosen

@@ -82,7 +82,7 @@ def _build(
     if subject.earlier:
         result(mirroring)  # The hub's database needs a storage class.
     deployed = deployment.deploy(
-        run.stack, cluster, first.config, first.options, run.lease, first.rendered.stubs
+        run.stack, cluster, first.installation(first.rendered.stubs), run.lease
     )
     result(mirroring)
     mirrored = expected if is_known else None
@@ -108,8 +108,7 @@ def _build(
         def cross_over() -> Sequence[Variant]:
             nonlocal deployed
             deployed = deployment.upgrade(
-                *(run.stack, cluster, subject.config, subject.options),
-                *(deployed, subject.rendered.stubs),
+                run.stack, cluster, subject.installation(subject.rendered.stubs), deployed
             )
             new = subject.choose(deployed.catalogue)
             ready(subject, new, both)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.base import Site
 from gpu_conformance.errors import UsageError
+from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs import charts, choice, deployment, dry_run, harness, references
 from gpu_conformance.hubs.base import HubConfig, Rendered
@@ -83,6 +84,9 @@ class Subject:
 
     def stubbed(self, chosen: Sequence[Variant]) -> Rendered:
         return references.with_stubs(self.rendered, chosen, self.options.users)
+
+    def installation(self, stubs: Sequence[Json]) -> deployment.Installation:
+        return deployment.Installation(self.config, self.options, stubs)
 
     def dry_run(self, rendered: Rendered) -> str:
         names = dict.fromkeys(str(variant.traits.get("image")) for variant in self.expected)
