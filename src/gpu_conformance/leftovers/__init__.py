@@ -9,9 +9,9 @@ from typing import TypeVar
 from gpu_conformance import progress
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters import real
+from gpu_conformance.clusters.kind import kept
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.hubs import running
-from gpu_conformance.kube.access import Access
 from gpu_conformance.kube.client import Kube
 from gpu_conformance.lease import Leftover
 from gpu_conformance.leftovers.cluster import ClusterSearch
@@ -80,8 +80,8 @@ def _connect(stack: ExitStack, settings: Settings, found: Found) -> Kube | None:
 
 
 def _kept_kind(name: str) -> Kube | None:
-    kubeconfig = Cache.locate().root / "clusters" / name / "kubeconfig"
-    if not kubeconfig.exists():
+    cache = Cache.locate()
+    if not kept.kubeconfig(cache, name).exists():
         progress.say(f"There is no kind cluster named {name}")
         return None
-    return Kube(Access(str(kubeconfig), f"kind-{name}", is_local=True))
+    return Kube(kept.access(cache, name))

@@ -20,7 +20,6 @@ from gpu_conformance.lease import PREFIX, RUN_LABEL, Lease, Leftover
 PATIENCE_SECONDS = 60
 
 _POLL_SECONDS = 0.25
-_USER = "hub.jupyter.org/username"
 
 
 class ClusterSearch:
@@ -104,7 +103,7 @@ class ClusterSearch:
         """KubeSpawner names these, so in place of a name they must be some user's."""
         path = f"{self._hub}/{resource}"
         for item in self._list(path, labelSelector=RUN_LABEL) if self._hub_namespace else ():
-            if (lease := _lease(item)) and _USER in (item["metadata"].get("annotations") or {}):
+            if (lease := _lease(item)) and Pod(item).user:
                 yield f"{path}/{item['metadata']['name']}", item, lease
             else:
                 _leave(kind, item)

@@ -1,6 +1,5 @@
 """The Container API's calls for one cluster. Messages go in and come out as the API's JSON."""
 
-import ipaddress
 import os
 import time
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from gpu_conformance.clusters.gke.name import ClusterName
 from gpu_conformance.clusters.gke.tokens import Tokens
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import Json
+from gpu_conformance.kube.proxy import is_local
 
 _OVERRIDE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER"
 _READ, _CHANGE = "container.clusters.get", "container.clusters.update"
@@ -110,13 +110,9 @@ def _url() -> str:
     text = os.environ.get(_OVERRIDE) or "https://container.googleapis.com/"
     try:
         url = urlsplit(text)
-        is_safe = url.scheme == "https" or (url.scheme == "http" and _is_loopback(url.hostname))
+        is_safe = url.scheme == "https" or (url.scheme == "http" and is_local(text))
         if is_safe and url.hostname and url.port != 0 and "@" not in url.netloc:
             return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
     except ValueError:
         pass
     raise UsageError(f"${_OVERRIDE} must be https://HOST/, or http:// to a loopback address")
-
-
-def _is_loopback(host: str | None) -> bool:
-    return host == "localhost" or ipaddress.ip_address(host or "").is_loopback

@@ -13,12 +13,11 @@ from pathlib import Path
 from gpu_conformance import progress, signals
 from gpu_conformance.cache import Cache, fingerprint
 from gpu_conformance.clusters.base import Cluster, Site
-from gpu_conformance.clusters.kind import classes, gpus
+from gpu_conformance.clusters.kind import classes, gpus, kept
 from gpu_conformance.clusters.kind.mirror import mirror
 from gpu_conformance.clusters.kind.nodes import CONTROL_PLANE, KindNodes, Needs
 from gpu_conformance.clusters.kind.source import ImageSource
 from gpu_conformance.errors import ConformanceError, UsageError
-from gpu_conformance.kube.access import Access
 from gpu_conformance.kube.client import Kube
 from gpu_conformance.pools.layout import Layout
 from gpu_conformance.settings import Settings
@@ -77,7 +76,7 @@ def open_cluster(
         stays = was_kept or settings.keep_cluster
     try:
         nodes.write_kubeconfig()
-        kube = Kube(Access(str(nodes.kubeconfig), f"kind-{name}", is_local=True))
+        kube = Kube(kept.access(cache, name))
         spare = [node for node in kube.nodes() if CONTROL_PLANE not in node.labels]
     except ConformanceError as error:
         raise ConformanceError(

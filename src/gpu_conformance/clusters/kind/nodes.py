@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpu_conformance import bundled, files, process, progress
 from gpu_conformance.cache import Cache, fingerprint
+from gpu_conformance.clusters.kind import kept
 from gpu_conformance.clusters.kind.source import ImageSource
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json
@@ -37,7 +38,7 @@ class Needs:
 
 def recorded_source(cache: Cache, name: str) -> str | None:
     """The image source that made the cluster, whose engine alone can see it."""
-    record = cache.root / "clusters" / name / _SOURCE
+    record = kept.folder(cache, name) / _SOURCE
     return record.read_text() if record.exists() else None
 
 
@@ -46,9 +47,9 @@ class KindNodes:
         self.name = settings.cluster_name
         self._source, self._image = source, settings.kind_image
         self._kind = settings.kind_bin or KIND.get(cache)
-        self._folder = cache.root / "clusters" / self.name
+        self._folder = kept.folder(cache, self.name)
         self._unfinished = self._folder / "unfinished"
-        self.kubeconfig = self._folder / "kubeconfig"
+        self.kubeconfig = kept.kubeconfig(cache, self.name)
         # With its own KUBECONFIG, kind neither reads nor locks the user's.
         self._env = {**source.environment(), "KUBECONFIG": str(self.kubeconfig)}
 
