@@ -100,14 +100,14 @@ def test_a_cancelled_run_deletes_its_terminal(probe, server, tmp_path):
 
 @pytest.mark.parametrize("refusals", [1, 3])
 def test_a_refused_websocket_is_tried_again(probe, monkeypatch, refusals):
-    connect, left = link._connect, [link._Refused(400)] * refusals
+    connect, left = link.open_socket, [link.Refused(400)] * refusals
 
     def refusing(*arguments):
         if left:
             raise left.pop()
         return connect(*arguments)
 
-    monkeypatch.setattr(link, "_connect", refusing)
+    monkeypatch.setattr(link, "open_socket", refusing)
     if refusals == 1:
         assert probe("bash").exit_code == 0
     else:

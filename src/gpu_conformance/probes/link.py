@@ -45,11 +45,11 @@ class Link:
         path = f"api/kernels/{self._kernel_id}/channels?session_id={self.session}"
         with contextlib.suppress(DeadlinePassed):
             for _ in vigil.tries():
-                self._opening = in_background(partial(_connect, endpoint, path))
+                self._opening = in_background(partial(open_socket, endpoint, path))
                 try:
                     vigil.result(self._opening)
                     return
-                except (_Refused, OSError, WebSocketException) as error:
+                except (Refused, OSError, WebSocketException) as error:
                     check_certificate(error, endpoint)
                     refusals = refusals + 1 if await_kernel(self._kernel_id, vigil) else 0
                     if refusals == _REFUSALS:
@@ -59,13 +59,7 @@ class Link:
         )
 
     def close(self) -> None:
-        """Also a socket that opens after its caller gave up."""
-
-        def close(opening: Future[ClientConnection]) -> None:
-            if not opening.exception():
-                opening.result().close()
-
-        self._opening.add_done_callback(close)
+        close_when_open(self._opening)
 
     def send(self, frame: str, vigil: Vigil) -> None:
         while True:
@@ -93,7 +87,7 @@ class Link:
         self.open(vigil.within(waiting.OUTAGE_SECONDS))
 
 
-class _Refused(Exception):
+class Refused(Exception):
     def __init__(self, status: int) -> None:
         super().__init__(f"HTTP {status}")
         self.status = status
@@ -106,10 +100,10 @@ class _Connection(ClientConnection):
         try:
             super().handshake(*args, **kwargs)
         except InvalidStatus as error:
-            raise _Refused(error.response.status_code) from None
+            raise Refused(error.response.status_code) from None
 
 
-def _connect(endpoint: Endpoint, path: str) -> ClientConnection:
+def open_socket(endpoint: Endpoint, path: str) -> ClientConnection:
     url = httpx.URL(endpoint.url)
     is_secure = url.scheme == "https"
     # The Host header comes from the URL, so a tunnel is dialled apart from it.
@@ -135,9 +129,19 @@ def _connect(endpoint: Endpoint, path: str) -> ClientConnection:
     ).__enter__()
 
 
+def close_when_open(opening: Future[ClientConnection]) -> None:
+    """Also a socket that opens after its caller gave up."""
+
+    def close(done: Future[ClientConnection]) -> None:
+        if not done.exception():
+            done.result().close()
+
+    opening.add_done_callback(close)
+
+
 def _refusal(error: Exception, vigil: Vigil) -> ServerLost:
     vigil.rule_out_pod()
-    if isinstance(error, _Refused) and error.status == 500:  # The server's own, for a bad kernel.
+    if isinstance(error, Refused) and error.status == 500:  # The server's own, for a bad kernel.
         return ServerLost("the kernel's websocket answered HTTP 500")
     cause = vigil.endpoint.redact(str(error)) or type(error).__name__
     evidence = f"the server answers requests, but the kernel's websocket is refused: {cause}"

@@ -1,4 +1,4 @@
-"""The part of a Jupyter server's REST API that starts and stops kernels."""
+"""Requests to a Jupyter server, and the part of its REST API that starts and stops kernels."""
 
 import itertools
 import uuid
@@ -47,7 +47,7 @@ class Kernel:
 def fresh_kernel(name: str, vigil: Vigil) -> Iterator[Kernel]:
     """Start a kernel, and shut it down however the block ends."""
     endpoint = vigil.endpoint
-    name, spec = _choose(name, _kernelspecs(vigil))
+    name, spec = _choose(name, kernelspecs(vigil))
     # With an id of ours, a repeated request finds the kernel that a lost one started.
     body = {"name": name, "kernel_id": str(uuid.uuid4())}
     starts: list[Future[httpx.Response]] = []
@@ -55,14 +55,14 @@ def fresh_kernel(name: str, vigil: Vigil) -> Iterator[Kernel]:
     def start() -> Future[httpx.Response]:
         # It outlives the caller's deadline so that a kernel that starts late is still deleted.
         seconds = vigil.remaining + _SHUTDOWN_SECONDS
-        starts.append(_send(endpoint, "POST", "api/kernels", body, seconds))
+        starts.append(submit(endpoint, "POST", "api/kernels", body, seconds))
         return starts[-1]
 
     try:
-        response = _reach(start, vigil)
+        response = reach(start, vigil)
         if not (kernel_id := _kernel_id(starts[-1])):
             vigil.rule_out_pod()
-            raise KernelDied(f"kernel {name!r} did not start: {_describe(response, endpoint)}")
+            raise KernelDied(f"kernel {name!r} did not start: {describe(response, endpoint)}")
         yield Kernel(kernel_id, name, spec.get("display_name", name), spec.get("language", ""))
     finally:
         if starts:
@@ -76,9 +76,9 @@ def await_kernel(kernel_id: str, vigil: Vigil) -> bool:
     def ask() -> Future[httpx.Response]:
         nonlocal asked
         asked += 1
-        return _send(vigil.endpoint, "GET", f"api/kernels/{kernel_id}")
+        return submit(vigil.endpoint, "GET", f"api/kernels/{kernel_id}")
 
-    if _reach(ask, vigil).status_code == 404:
+    if reach(ask, vigil).status_code == 404:
         vigil.rule_out_pod()
         raise KernelDied("the kernel is gone: it was shut down, or its server restarted")
     return asked == 1
@@ -89,16 +89,16 @@ def check_certificate(error: Exception, endpoint: Endpoint) -> None:
         raise ServerLost(finding.evidence, findings=[finding]) from None
 
 
-def _kernelspecs(vigil: Vigil) -> dict[str, Any]:
+def kernelspecs(vigil: Vigil) -> dict[str, Any]:
     endpoint = vigil.endpoint
-    response = _reach(lambda: _send(endpoint, "GET", "api/kernelspecs"), vigil, is_known=False)
-    body = _json(response)
+    response = reach(lambda: submit(endpoint, "GET", "api/kernelspecs"), vigil, is_known=False)
+    body = json_of(response)
     if not isinstance(body.get("kernelspecs"), dict):
-        raise ServerLost(f"{endpoint.url} is not a Jupyter server: {_describe(response, endpoint)}")
+        raise ServerLost(f"{endpoint.url} is not a Jupyter server: {describe(response, endpoint)}")
     return body
 
 
-def _reach(
+def reach(
     send: Callable[[], Future[httpx.Response]], vigil: Vigil, is_known: bool = True
 ) -> httpx.Response:
     """Repeat a request until the server itself answers. `is_known`: it has done so before."""
@@ -111,16 +111,16 @@ def _reach(
                 check_certificate(error, endpoint)
                 last = repr(error)
                 continue
-            if not _is_detour(response, is_known):
+            if not is_detour(response, is_known):
                 _check_access(response, endpoint)
                 return response
             last = f"HTTP {response.status_code}"
     raise ServerLost(f"{endpoint.url} could not be reached within {vigil.seconds:g} s: {last}")
 
 
-def _is_detour(response: httpx.Response, is_known: bool = True) -> bool:
+def is_detour(response: httpx.Response, is_known: bool = True) -> bool:
     # A request with no route can end at the hub's pages, which answer a POST with 403 or 405.
-    is_page = not response.is_success and not _json(response)
+    is_page = not response.is_success and not json_of(response)
     return response.status_code in _NO_ROUTE or (is_known and is_page)
 
 
@@ -147,20 +147,20 @@ def _shut_down(start: Future[httpx.Response], asked_id: str, endpoint: Endpoint)
     """Delete the kernel that `start` made, or is yet to make if the run gave up on it."""
 
     def delete() -> None:
-        is_unknown = start.exception() or _is_detour(start.result())
+        is_unknown = start.exception() or is_detour(start.result())
         if not (kernel_id := asked_id if is_unknown else _kernel_id(start)):
             return
 
         def send() -> Future[httpx.Response]:
-            return _send(endpoint, "DELETE", f"api/kernels/{kernel_id}")
+            return submit(endpoint, "DELETE", f"api/kernels/{kernel_id}")
 
         # The first request goes out even if the run is cancelled. The others outlast the wait
         # below, since a kernel that is left holds GPU memory.
         first, vigil = send(), Vigil.lasting(waiting.OUTAGE_SECONDS, endpoint)
-        if first.exception() or _is_detour(first.result()) or first.result().is_server_error:
+        if first.exception() or is_detour(first.result()) or first.result().is_server_error:
             # The server answers 500 for as long as it is restarting a kernel that died.
             for _ in itertools.islice(vigil.tries(), _SHUTDOWN_TRIES):
-                if not _reach(send, vigil).is_server_error:
+                if not reach(send, vigil).is_server_error:
                     return
 
     # A failure here must not hide the run's outcome, and the kernel ends with its pod anyway.
@@ -168,7 +168,7 @@ def _shut_down(start: Future[httpx.Response], asked_id: str, endpoint: Endpoint)
     wait([in_background(delete)], patience)
 
 
-def _send(
+def submit(
     endpoint: Endpoint,
     method: str,
     path: str,
@@ -190,7 +190,7 @@ def _send(
 def _kernel_id(start: Future[httpx.Response]) -> str | None:
     if start.exception() or not start.result().is_success:
         return None
-    return _json(start.result()).get("id")
+    return json_of(start.result()).get("id")
 
 
 def _check_access(response: httpx.Response, endpoint: Endpoint) -> None:
@@ -201,13 +201,13 @@ def _check_access(response: httpx.Response, endpoint: Endpoint) -> None:
         )
 
 
-def _json(response: httpx.Response) -> dict[str, Any]:
+def json_of(response: httpx.Response) -> dict[str, Any]:
     with suppress(ValueError):
         if isinstance(body := response.json(), dict):
             return body
     return {}
 
 
-def _describe(response: httpx.Response, endpoint: Endpoint) -> str:
-    message = endpoint.redact(str(_json(response).get("message") or response.reason_phrase))
+def describe(response: httpx.Response, endpoint: Endpoint) -> str:
+    message = endpoint.redact(str(json_of(response).get("message") or response.reason_phrase))
     return f"HTTP {response.status_code} {message}"

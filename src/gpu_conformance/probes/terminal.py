@@ -46,7 +46,7 @@ def probe_terminal(endpoint: Endpoint, *, timeout: float) -> Terminal:
             try:
                 with _connected(name, vigil) as socket:
                     return _converse(socket, screen, vigil)
-            except (link._Refused, OSError, WebSocketException) as error:
+            except (link.Refused, OSError, WebSocketException) as error:
                 server.check_certificate(error, endpoint)
                 reason = endpoint.redact(str(error))
             if not screen.field("path") and _has_ended(name, vigil):
@@ -109,17 +109,17 @@ def _converse(socket: ClientConnection, screen: _Screen, vigil: Vigil) -> Termin
 
 
 def _offers_terminals(vigil: Vigil) -> bool:
-    server._kernelspecs(vigil)  # From here on, a refusal is about terminals alone.
-    ask = partial(server._send, vigil.endpoint, "GET", "api/terminals")
+    server.kernelspecs(vigil)  # From here on, a refusal is about terminals alone.
+    ask = partial(server.submit, vigil.endpoint, "GET", "api/terminals")
     try:
-        return server._reach(ask, vigil, is_known=False).status_code != 404
+        return server.reach(ask, vigil, is_known=False).status_code != 404
     except AccessDenied:
         return False
 
 
 def _has_ended(name: str, vigil: Vigil) -> bool:
-    ask = partial(server._send, vigil.endpoint, "GET", f"api/terminals/{name}")
-    return server._reach(ask, vigil).status_code == 404
+    ask = partial(server.submit, vigil.endpoint, "GET", f"api/terminals/{name}")
+    return server.reach(ask, vigil).status_code == 404
 
 
 @contextmanager
@@ -129,22 +129,22 @@ def _fresh_terminal(vigil: Vigil) -> Iterator[str]:
     starts: list[Future[httpx.Response]] = []
 
     def start() -> Future[httpx.Response]:
-        starts.append(server._send(endpoint, "POST", "api/terminals", {"name": asked}))
+        starts.append(server.submit(endpoint, "POST", "api/terminals", {"name": asked}))
         return starts[-1]
 
     def name() -> str:
-        answer = {} if starts[-1].exception() else server._json(starts[-1].result())
+        answer = {} if starts[-1].exception() else server.json_of(starts[-1].result())
         return str(answer.get("name", asked))
 
     def delete() -> None:
-        send = partial(server._send, endpoint, "DELETE", f"api/terminals/{name()}")
+        send = partial(server.submit, endpoint, "DELETE", f"api/terminals/{name()}")
         first = send()  # It goes out even if the run is cancelled.
-        if first.exception() or server._is_detour(first.result()):
-            server._reach(send, Vigil.lasting(waiting.OUTAGE_SECONDS, endpoint))
+        if first.exception() or server.is_detour(first.result()):
+            server.reach(send, Vigil.lasting(waiting.OUTAGE_SECONDS, endpoint))
 
     try:
-        if not (response := server._reach(start, vigil)).is_success:
-            raise NoResult(f"no terminal started: {server._describe(response, endpoint)}")
+        if not (response := server.reach(start, vigil)).is_success:
+            raise NoResult(f"no terminal started: {server.describe(response, endpoint)}")
         yield name()
     finally:
         if starts:
@@ -153,13 +153,10 @@ def _fresh_terminal(vigil: Vigil) -> Iterator[str]:
 
 @contextmanager
 def _connected(name: str, vigil: Vigil) -> Iterator[ClientConnection]:
-    opening = in_background(partial(link._connect, vigil.endpoint, f"terminals/websocket/{name}"))
-
-    def close(done: Future[ClientConnection]) -> None:
-        if not done.exception():
-            done.result().close()
-
+    opening = in_background(
+        partial(link.open_socket, vigil.endpoint, f"terminals/websocket/{name}")
+    )
     try:
         yield vigil.result(opening)
     finally:
-        opening.add_done_callback(close)
+        link.close_when_open(opening)
