@@ -97,3 +97,23 @@ def test_the_arithmetic_agrees_with_placing_one_pod_after_another():
         for name, step in (("cpu", Decimal("0.001")), ("memory", 1)):
             assert Node(pool).fill({**advised, name: advised[name] + step}).free[GPU] > least
     assert met.keys() == {"no fit", "cpu", "memory", "pods", GPU}
+
+
+def asking(cpu, **fields):
+    return {"resources": {"requests": {"cpu": cpu}}, **fields}
+
+
+@pytest.mark.parametrize(
+    ("init_containers", "cpu"),
+    [
+        ([asking(1)], 2),
+        ([asking(3)], 3),
+        ([asking(1, restartPolicy="Always")], 3),
+        ([asking(1, restart_policy="Always"), asking(1, restartPolicy="Always")], 4),
+        ([asking(1, restartPolicy="Always"), asking(4)], 5),
+        ([asking(4), asking(1, restartPolicy="Always")], 4),
+    ],
+)
+def test_a_sidecar_among_the_init_containers_keeps_its_room(init_containers, cpu):
+    traits = {"cpu_guarantee": 2, "init_containers": init_containers}
+    assert Demand.of_traits(traits).requests == {"cpu": cpu}

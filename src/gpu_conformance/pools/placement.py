@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Literal
 
 from gpu_conformance.evidence.kube import POOL_LABEL, Json, Node, Pod, gpu_amounts
@@ -54,19 +55,12 @@ class Demand:
     @classmethod
     def of_spec(cls, spec: Json) -> "Demand":
         required = _map(_map(_map(spec.get("affinity")).get("nodeAffinity")).get(_REQUIRED))
-        requests: dict[str, Decimal] = {}
-        for container in _maps(spec.get("containers")):
-            for name, amount in _requests(container).items():
-                requests[name] = requests.get(name, Decimal()) + amount
-        for container in _maps(spec.get("initContainers")):
-            for name, amount in _requests(container).items():
-                requests[name] = max(requests.get(name, amount), amount)
         selector = _map(spec.get("nodeSelector"))
         return cls(
             {key: str(value) for key, value in selector.items() if value is not None},
             _maps(required.get("nodeSelectorTerms")),
             _maps(spec.get("tolerations")),
-            requests,
+            _pod_requests(spec),
             str(spec.get("runtimeClassName") or "") or None,
             str(spec.get("priorityClassName") or "") or None,
         )
@@ -210,6 +204,24 @@ def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
         case "Gt" | "Lt" as operator if value and values and (value + values[0]).isdecimal():
             return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
     return False
+
+
+def _pod_requests(spec: Json) -> dict[str, Decimal]:
+    """The most that it needs at any time. An init container that always restarts stays on."""
+    running: dict[str, Decimal] = {}
+    peaks = []
+    for container in _maps(spec.get("initContainers")):
+        peaks.append(_sum(running, _requests(container)))
+        if "Always" in (container.get("restartPolicy"), container.get("restart_policy")):
+            running = peaks[-1]
+    most = reduce(_sum, map(_requests, _maps(spec.get("containers"))), running)
+    for peak in peaks:
+        most = most | {name: max(most.get(name, amount), amount) for name, amount in peak.items()}
+    return most
+
+
+def _sum(one: dict[str, Decimal], other: dict[str, Decimal]) -> dict[str, Decimal]:
+    return one | {name: one.get(name, Decimal()) + amount for name, amount in other.items()}
 
 
 def _requests(container: Json) -> dict[str, Decimal]:
