@@ -4,11 +4,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from gpu_conformance.clusters import real
+from gpu_conformance.clusters import platform, real
 from gpu_conformance.commands import counted, one_line
 from gpu_conformance.errors import ConformanceError
-from gpu_conformance.evidence.kube import Json, Node, Pod
-from gpu_conformance.kube.client import Kube, KubeError
+from gpu_conformance.evidence.kube import Node, Pod
 from gpu_conformance.pools import from_classes, from_nodes, writing
 from gpu_conformance.pools.from_nodes import Described
 from gpu_conformance.settings import Settings
@@ -41,16 +40,16 @@ def run(settings: Settings, output: Path | None) -> int:
 
 def _describe(connection: real.Connection) -> Described:
     kube = connection.kube
-    listed = _listed(kube, "/api/v1/nodes")
+    listed = platform.listed(kube, "/api/v1/nodes")
     nodes = [Node(item) for item in listed or () if not from_nodes.of_a_run(item)]
-    classes = {kind: _listed(kube, path) for kind, path in _CLASSES.items()}
+    classes = {kind: platform.listed(kube, path) for kind, path in _CLASSES.items()}
     if connection.gke and (pools := connection.gke.pools(nodes)) is not None:
         notes = ["cpu and memory include what DaemonSets take; at zero nodes they are estimates."]
         found = Described(pools, notes)
     elif listed is None:
         raise ConformanceError(f"snapshot may not list the nodes of {connection.name}")
     else:
-        items = _listed(kube, "/api/v1/pods")
+        items = platform.listed(kube, "/api/v1/pods")
         pods = None if items is None else [Pod(item) for item in items]
         nvidia = from_classes.nvidia_class(classes["runtime"])
         found = from_nodes.describe(nodes, connection.survey().platform, nvidia, pods)
@@ -58,12 +57,3 @@ def _describe(connection: real.Connection) -> Described:
     unknown = [f"The {kind} classes may not be listed, and are left unknown." for kind in hidden]
     notes = [*(connection.gke.notes if connection.gke else ()), *found.notes, *unknown]
     return Described(from_classes.added(found.pools, **classes), notes)
-
-
-def _listed(kube: Kube, path: str) -> list[Json] | None:
-    try:
-        return list(kube.get(path)["items"])
-    except KubeError as error:
-        if error.status != 403:
-            raise
-        return None

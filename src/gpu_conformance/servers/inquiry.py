@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from gpu_conformance.clusters.platform import listed
 from gpu_conformance.diagnosis import fit
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence import autoscaler, daemons
@@ -65,7 +66,9 @@ def of_spawn(hub: Hub, user: str, evidence: Evidence, count: Count | None) -> Ev
     return _with(
         evidence,
         autoscaler=lambda: autoscaler_status(hub),
-        daemon_sets=lambda: _items(hub, "/apis/apps/v1/daemonsets") if impaired else None,
+        daemon_sets=lambda: (
+            listed(hub.watch.kube, "/apis/apps/v1/daemonsets") if impaired else None
+        ),
         logs=lambda: _logs(hub, [p for each in impaired for p in each.pods]),
         servers=lambda: _servers(hub, holders[:_MOST_HOLDERS]),
     )
@@ -103,12 +106,8 @@ def _tried(read: Callable[[], T]) -> T | None:
     return None
 
 
-def _items(hub: Hub, path: str) -> list[Json]:
-    return list(hub.watch.kube.get(path)["items"])
-
-
-def _runtime_classes(hub: Hub) -> list[Json]:
-    return _items(hub, "/apis/node.k8s.io/v1/runtimeclasses")
+def _runtime_classes(hub: Hub) -> list[Json] | None:
+    return listed(hub.watch.kube, "/apis/node.k8s.io/v1/runtimeclasses")
 
 
 def _volumes(hub: Hub, pod: Pod) -> list[Json]:
@@ -134,8 +133,8 @@ def _servers(hub: Hub, holders: Sequence[Pod]) -> dict[str, Json | None]:
         return {}
     found = {}
     for pod in pods:
-        listed = (hub.api.user(str(pod.user)) or {}).get("servers") or {}
-        found[pod.uid] = listed.get(pod.annotations.get("hub.jupyter.org/servername", ""))
+        own = (hub.api.user(str(pod.user)) or {}).get("servers") or {}
+        found[pod.uid] = own.get(pod.annotations.get("hub.jupyter.org/servername", ""))
     return found
 
 
