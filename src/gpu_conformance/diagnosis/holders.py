@@ -115,12 +115,7 @@ def _full(evidence: Evidence, fits: Sequence[Fit]) -> Iterator[Finding]:
 
 def _daemons(fit: Fit) -> list[Pod]:
     """With static pods. One that holds a GPU is a holder like any other."""
-    return [
-        pod
-        for pod in fit.pods
-        for owner in (pod.raw["metadata"].get("ownerReferences") or [])[:1]
-        if owner["kind"] in ("DaemonSet", "Node") and not pod.gpus_held
-    ]
+    return [pod for pod in fit.pods if pod.is_daemon and not pod.gpus_held]
 
 
 def _names(pods: Iterable[Pod]) -> str:

@@ -57,7 +57,7 @@ def _of_node(node: Node, pods: list[Pod]) -> Iterator[Finding]:
 def _tenants(left: ScaleDown) -> list[Pod]:
     """A DaemonSet's pods and static pods go with their node."""
     pods = (pod for pod in left.pods or () if not (pod.ended or pod.deleting))
-    return [pod for pod in pods if _owner(pod) not in ("DaemonSet", "Node")]
+    return [pod for pod in pods if not pod.is_daemon]
 
 
 def _why(pod: Pod) -> str | None:
@@ -67,7 +67,7 @@ def _why(pod: Pod) -> str | None:
             return f"has {key}={value}"
     if pod.annotations.get(_EVICT) == "true":
         return None
-    if not _owner(pod):
+    if not pod.owner_kinds:
         return "has no controller"
     if pod.namespace == "kube-system":
         return "is in kube-system, and so needs a disruption budget to be moved"
@@ -77,7 +77,3 @@ def _why(pod: Pod) -> str | None:
         if (on_disk or "hostPath" in volume) and volume["name"] not in safe:
             return f"has the local volume {volume['name']}"
     return None
-
-
-def _owner(pod: Pod) -> str | None:
-    return next((each["kind"] for each in pod.raw["metadata"].get("ownerReferences") or ()), None)

@@ -103,8 +103,7 @@ class Daemon:
 
 
 def of_pod(pod: Pod, *, also_leaving: bool = False) -> list[Daemon]:
-    owners = {owner["kind"] for owner in pod.raw["metadata"].get("ownerReferences") or []}
-    if not owners & {"DaemonSet", "Node"} or pod.ended or (pod.deleting and not also_leaving):
+    if not pod.is_daemon or pod.ended or (pod.deleting and not also_leaving):
         return []
     # A static pod's name ends with its node's.
     name = pod.name.removesuffix(f"-{pod.node}")

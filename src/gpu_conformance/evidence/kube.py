@@ -113,6 +113,15 @@ class Pod(_Object):
         return self.spec.get("nodeName")
 
     @property
+    def owner_kinds(self) -> set[str]:
+        return {owner["kind"] for owner in self.raw["metadata"].get("ownerReferences") or []}
+
+    @property
+    def is_daemon(self) -> bool:
+        """Whether it is a DaemonSet's, or a static pod, which its node owns."""
+        return bool(self.owner_kinds & {"DaemonSet", "Node"})
+
+    @property
     def user(self) -> str | None:
         """The hub user whose server this is. The label of this name is slugged; this is not."""
         return self.annotations.get("hub.jupyter.org/username")

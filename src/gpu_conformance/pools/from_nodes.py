@@ -207,8 +207,7 @@ def _taken_by_daemons(pods: Sequence[Pod]) -> dict[str, Json]:
     """By node. A static pod, such as kube-proxy's, is owned by its node."""
     taken: dict[str, Json] = {}
     for pod in pods:
-        owners = {owner["kind"] for owner in pod.raw["metadata"].get("ownerReferences") or []}
-        if pod.node and not (pod.ended or of_a_run(pod.raw)) and owners & {"DaemonSet", "Node"}:
+        if pod.node and not (pod.ended or of_a_run(pod.raw)) and pod.is_daemon:
             total = taken.setdefault(pod.node, {})
             for resource, amount in Demand.of_pod(pod).requests.items():
                 total[resource] = total.get(resource, 0) + amount
