@@ -8,6 +8,7 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.evidence import scaling
 from gpu_conformance.evidence.autoscaler import Group
 from gpu_conformance.evidence.kube import Pod, gpu_amounts
+from gpu_conformance.evidence.placeholders import priority
 from gpu_conformance.evidence.server import Evidence
 from gpu_conformance.pools.placement import Demand, Host, fits, obstacles
 
@@ -155,5 +156,5 @@ def cold_start(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _gives_way(other: Pod, pod: Pod) -> bool:
-    is_lower = (other.spec.get("priority") or 0) < (pod.spec.get("priority") or 0)
+    is_lower = priority(other) < priority(pod)
     return is_lower or "placeholder" in f"{other.name} {other.spec.get('priorityClassName')}"

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
-_SHOWN = 4
 
-
-def some(texts: Iterable[str], separator: str = ", ") -> str:
+def some(texts: Iterable[str], separator: str = ", ", most: int = 4) -> str:
     """
     >>> some("aabcdef")
     'a, b, c, d, and 2 more'
     """
     unique = list(dict.fromkeys(texts))
-    more = [f"and {len(unique) - _SHOWN} more"] if len(unique) > _SHOWN else []
-    return separator.join([*unique[:_SHOWN], *more])
+    more = [f"and {len(unique) - most} more"] if len(unique) > most else []
+    return separator.join([*unique[:most], *more])

@@ -9,11 +9,10 @@ from typing import Any
 from gpu_conformance.evidence.kube import Json, gpu_amounts
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.values.document import KeyPath, Values, as_map
+from gpu_conformance.values.gates import GATES
 from gpu_conformance.values.spawner import SpawnerConfig
 
 OVERRIDE = "kubespawner_override"
-# Hubs filter their profiles and choices by these.
-GATES = ("allowed_groups", "allowed_teams")
 _PLACEHOLDER = re.compile(r"\$\{|\{\{|%\{|<%|^\$[A-Za-z_]|^<[^<>]+>$|__[A-Z][A-Z\d_]*__")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from gpu_conformance.evidence.kube import gpu_amounts
+from gpu_conformance.evidence.kube import POOL_LABEL, gpu_amounts
 from gpu_conformance.pools import packing
 from gpu_conformance.pools.layout import Layout, Shape
 from gpu_conformance.pools.model import MAX_CPUS, MAX_GPUS, MAX_MEMORY, Pool
@@ -60,7 +60,7 @@ def plan(layout: Layout, demand: Demand, users: int, workers: int = 0) -> Classr
 def _takes(shape: Shape, demand: Demand) -> bool:
     """The tolerations are a pod's own, or the cluster is taken to add those for its GPUs."""
     taints = [taint.model_dump() for taint in shape.pool.taints]
-    labels = {**shape.labels, "gpu-conformance/pool": shape.pool.name}
+    labels = {**shape.labels, POOL_LABEL: shape.pool.name}
     labels["gpu-conformance/arch"] = labels["kubernetes.io/arch"]
     return fits(demand, Host(shape.pool.name, labels, taints, shape.pool.allocatable, True))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import gpu_amounts
+from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.values import names, overrides
 from gpu_conformance.values.variants import UNLISTED, options_of, unlisted_choice, with_unlisted
@@ -168,6 +169,4 @@ def _without_gpus(base: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _some(texts: Sequence[str]) -> str:
-    unique = list(dict.fromkeys(texts))
-    more = [f"and {len(unique) - _SHOWN} more"] if len(unique) > _SHOWN else []
-    return ", ".join([*unique[:_SHOWN], *more]) or "none"
+    return some(texts, most=_SHOWN) or "none"

@@ -10,10 +10,10 @@ from typing import Any
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.values import names, overrides, python_effects
 from gpu_conformance.values.document import KeyPath, Values, as_map
+from gpu_conformance.values.hub_pod import CONFIG_FOLDER
 from gpu_conformance.values.layers import lookup
 from gpu_conformance.values.python_effects import Effects
 
-_CONFIG_FOLDER = "/usr/local/etc/jupyterhub/jupyterhub_config.d"
 _STOCK_IMAGE = re.compile(r"(.+/)?jupyterhub/k8s-hub(-slim)?")
 _STOCK_SPAWNERS = {"KubeSpawner", "kubespawner"}
 _DECIDING = {
@@ -108,7 +108,7 @@ def _pieces(merged: Mapping[str, Any]) -> dict[KeyPath, Effects | None]:
         if mount.suffix == ".py":
             source = _content(file)
             effects = None if source is None else python_effects.find(source)
-            if str(mount.parent) == _CONFIG_FOLDER:
+            if str(mount.parent) == CONFIG_FOLDER:
                 pieces["hub", "extraFiles", key] = effects
             else:
                 modules[key] = (
@@ -157,11 +157,11 @@ def _unread(
         yield ("hub", "config", "JupyterHub", "spawner_class"), foreign
     mounts = lookup(merged, "hub.extraVolumeMounts")
     for index, mount in enumerate(mounts if isinstance(mounts, list) else ()):
-        if str(as_map(mount).get("mountPath")).startswith(_CONFIG_FOLDER):
+        if str(as_map(mount).get("mountPath")).startswith(CONFIG_FOLDER):
             yield ("hub", "extraVolumeMounts", index), "mounts Python that is not in the values"
     for key in ("command", "args"):
         files = re.findall(r"[\w./-]+\.py\b", str(lookup(merged, f"hub.{key}")))
-        if set(files) - {_CONFIG_FOLDER.removesuffix(".d") + ".py"}:
+        if set(files) - {CONFIG_FOLDER.removesuffix(".d") + ".py"}:
             yield ("hub", key), "starts the hub with other Python"
 
 

@@ -7,7 +7,7 @@ from gpu_conformance.values.document import as_map
 from gpu_conformance.values.variants import UNLISTED, default_index, options_of
 
 # Where wrapper charts, such as 2i2c's, list who may see a profile or a choice.
-_KEYS = ("allowed_groups", "allowed_teams")
+GATES = ("allowed_groups", "allowed_teams")
 
 
 def groups(tree: object) -> Iterator[str]:
@@ -36,6 +36,6 @@ def before(variant: Variant) -> list[tuple[str, ...]]:
 
 
 def _listed(holder: object) -> Iterator[str]:
-    for key in _KEYS:
+    for key in GATES:
         if isinstance(names := as_map(holder).get(key), list):
             yield from (name for name in names if isinstance(name, str) and name)
