@@ -29,7 +29,6 @@ def test_a_puller_gets_no_toleration_for_gpus_though_a_server_does():
     assert (found.id, "prePuller.extraTolerations" in found.fix) == (SKIPS, True)
     assert found.evidence.endswith("gpu-node has the taint nvidia.com/gpu=present:NoSchedule")
     assert coverage(puller(tolerations=[TAINT]), VARIANTS, NODES) == []
-    assert coverage(puller(), VARIANTS, NODES, tolerates_requested=False) == []
 
 
 def test_a_selector_keeps_it_off_too():

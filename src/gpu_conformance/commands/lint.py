@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator
 
 from gpu_conformance.commands import counted, json_text, one_line
-from gpu_conformance.errors import UsageError
 from gpu_conformance.lint.findings import LintReport, lint
 from gpu_conformance.pools import reading as pools
 from gpu_conformance.settings import Settings
@@ -14,8 +13,6 @@ SCHEMA_VERSION = 1
 
 
 def run(settings: Settings, as_json: bool) -> int:
-    if not (settings.values or settings.set):
-        raise UsageError("lint reads z2jh values: give --values FILE")
     values = reading.load(settings.values, settings.values_key, settings.set)
     report = lint(values, pools.load(settings.pools) if settings.pools else None)
     if as_json:

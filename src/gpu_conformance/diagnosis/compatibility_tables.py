@@ -1,12 +1,8 @@
-"""What works with what, as of DATE. The driver of each CUDA release is in `pools/hardware.py`."""
+"""What works with what, as of 2026-12. The driver of each CUDA release is in `pools/hardware.py`.
 
-DATE = "2026-12"
-SOURCES = (
-    "the CUDA Toolkit 13.2 release notes",
-    "NVIDIA's data-centre driver support matrix",
-    "TensorFlow's tested build configurations",
-    "PyTorch's RELEASE.md",
-)
+The sources are the CUDA Toolkit 13.2 release notes, NVIDIA's data-centre driver support matrix,
+TensorFlow's tested build configurations and PyTorch's RELEASE.md.
+"""
 
 Version = tuple[int, ...]
 

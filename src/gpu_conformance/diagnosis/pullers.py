@@ -16,15 +16,9 @@ from gpu_conformance.pools.placement import Demand, Host, fits, obstacles, of_po
 
 
 def coverage(
-    pullers: Sequence[Puller],
-    variants: Sequence[Variant],
-    nodes: Sequence[Node],
-    tolerates_requested: bool = True,
+    pullers: Sequence[Puller], variants: Sequence[Variant], nodes: Sequence[Node]
 ) -> list[Finding]:
-    """Each GPU variant's image is pulled on each node where it can run.
-
-    `tolerates_requested` is whether the cluster lets a pod that asks for a GPU past its taint.
-    """
+    """Each GPU variant's image is pulled on each node where it can run."""
     users: dict[str, list[Variant]] = defaultdict(list)
     for variant in variants:
         if variant.is_gpu and _is_foreseeable(variant):
@@ -38,16 +32,13 @@ def coverage(
             )
         ]
     gpu_nodes = [node for node in _in_service(nodes) if node_gpus.has_gpus(node)]
-    hosts = [Host.at_rest(node, tolerates_requested) for node in gpu_nodes]
+    hosts = [Host.at_rest(node, tolerates_requested=True) for node in gpu_nodes]
     found = (_uncovered(image, own, pullers, hosts) for image, own in users.items())
     return [finding for finding in found if finding]
 
 
 def waste(
-    pullers: Sequence[Puller],
-    variants: Sequence[Variant],
-    nodes: Sequence[Node],
-    tolerates_requested: bool = True,
+    pullers: Sequence[Puller], variants: Sequence[Variant], nodes: Sequence[Node]
 ) -> list[Finding]:
     """No image that only GPU variants use is pulled where none of them can run.
 
@@ -65,7 +56,7 @@ def waste(
         vain = [
             host
             for node in _in_service(nodes)
-            for host in [Host.at_rest(node, tolerates_requested)]
+            for host in [Host.at_rest(node, tolerates_requested=True)]
             if any(fits(demand, host) for demand in pulling.values())
             and not any(_could_use(demand, node, host) for demand in demands)
         ]

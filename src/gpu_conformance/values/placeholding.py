@@ -42,7 +42,7 @@ def _flaw(values: Values) -> Finding | None:
             STAYS,
             "the placeholders hold GPUs, and have the same priority as the users",
             f"Set {_PRIORITY}.enabled to true.",
-            str(values.place((*_OWN.split("."), "replicas")) or ""),
+            str(values.place((*_OWN.split("."), "replicas"))),
         )
     users, own = (
         lookup(merged, f"{_PRIORITY}.{key}Priority") for key in ("default", "userPlaceholder")
@@ -54,5 +54,5 @@ def _flaw(values: Values) -> Finding | None:
         STAYS,
         f"the placeholders have priority {own}, and the users have {users}",
         f"Set {_PRIORITY}.userPlaceholderPriority below defaultPriority.",
-        str(values.place(tuple(_PRIORITY.split("."))) or ""),
+        str(values.place(tuple(_PRIORITY.split(".")))),
     )
