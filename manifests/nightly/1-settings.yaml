@@ -32,11 +32,11 @@ data:
     trap 'exit 2' TERM
     gpu-conformance clean || echo "What killed runs left may still be there." >&2
 
-    # Each night has a folder, named by its time.
+    # Each night has a folder, named by its time. Tonight's and the baseline's count as kept.
     # shellcheck disable=SC2012
     last=$(ls "$REPORTS"/2*Z/report.json 2>/dev/null | tail -n 1)
     # shellcheck disable=SC2010
-    for old in $(ls -dr "$REPORTS"/2*Z 2>/dev/null | grep -vxF "${last%/*}" | tail -n "+$NIGHTS_KEPT"); do
+    for old in $(ls -dr "$REPORTS"/2*Z 2>/dev/null | grep -vxF "${last%/*}" | tail -n "+$((NIGHTS_KEPT - 1))"); do
       rm -r "$old"
     done
     exec gpu-conformance run --report-dir "$REPORTS/$(date -u +%Y%m%dT%H%M%SZ)" \

@@ -108,7 +108,7 @@ def test_the_cronjob_takes_the_last_report_for_its_baseline_and_drops_old_ones(s
         (reports / name).mkdir()
     for day in (1, 2):
         (reports / f"2020010{day}T031700Z/report.json").touch()
-    calls = shell(command, REPORTS="reports", NIGHTS_KEPT="2")[2]
+    calls = shell(command, REPORTS="reports", NIGHTS_KEPT="3")[2]
     assert calls[1].endswith("--baseline reports/20200102T031700Z/report.json -k a or b")
     assert sorted(os.listdir(reports)) == ["20200102T031700Z", "20200105T031700Z", "lost+found"]
 
