@@ -150,6 +150,12 @@ def test_metrics_grow_neither_with_users_nor_without_end():
     assert metrics(samples.saying('a"b\\c\nd'))["variant_failures", 'a"b\\c d'] == 1
 
 
+def test_long_names_that_differ_in_their_ends_have_series_of_their_own():
+    results = [Result("DRV-1", f"{'x' * 200}{end}", Outcome.FAILED) for end in "ab"]
+    found = metrics(replace(samples.green(), results=results))
+    assert [len(key[1]) for key in found if key[0] == "variant_failures"] == [120, 120]
+
+
 def test_the_page_holds_text_as_text(tmp_path):
     report = samples.saying(NASTY)
     samples.write_nasty_notebook(tmp_path)

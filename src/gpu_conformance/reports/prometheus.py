@@ -4,6 +4,7 @@ No label holds a run's id, a user, a node or a message, so runs add no series to
 """
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -113,7 +114,10 @@ def _expiry(report: Report) -> float | None:
 
 def _labels(labels: Mapping[str, str]) -> str:
     def quoted(value: str) -> str:
-        return text.line(value, _MOST_LABEL).replace("\\", r"\\").replace('"', r"\"")
+        if len(value := text.line(value)) > _MOST_LABEL:
+            # Two long names may differ only in their ends.
+            value = f"{text.line(value, _MOST_LABEL - 8)}{zlib.crc32(value.encode()):08x}"
+        return value.replace("\\", r"\\").replace('"', r"\"")
 
     pairs = ",".join(f'{name}="{quoted(value)}"' for name, value in labels.items())
     return pairs and f"{{{pairs}}}"
