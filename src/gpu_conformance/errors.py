@@ -1,6 +1,6 @@
 """The failures that a run expects, as opposed to bugs. They are shown without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -30,6 +30,12 @@ class ConformanceError(Exception):
         super().__init__(message)
         self.details = tuple(details)
         self.findings = tuple(findings)
+
+
+def merged(errors: Sequence[ConformanceError], findings: Iterable[Finding]) -> ConformanceError:
+    """The first one's message, with the others' among its details."""
+    message, *details = (line for error in errors for line in (str(error), *error.details))
+    return ConformanceError(message, details=details, findings=findings)
 
 
 class UsageError(ConformanceError):

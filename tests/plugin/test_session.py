@@ -1,6 +1,7 @@
 """The real suites, pool and verdict, on made-up servers: the cases that kind cannot produce."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -253,6 +254,42 @@ def test_a_clean_up_that_fails_turns_the_run_red(world, monkeypatch):
     monkeypatch.setattr(target.Target, "_open", lambda run: as_if_real(run) or world.open(run))
     assert world.run() == 1
     assert world.report["results"][-1]["causes"] == ["run-left-over"]
+
+
+def test_each_clean_up_that_fails_is_reported_once(world, monkeypatch):
+    @contextmanager
+    def failing(what):
+        try:
+            yield
+        finally:
+            try:
+                raise ConformanceError("refused")
+            except ConformanceError as error:
+                raise ConformanceError(f"the {what}: {error}") from None
+
+    def open_with_two(run):
+        run.stack.enter_context(failing("pool"))
+        run.stack.enter_context(failing("namespace"))
+        return world.open(run)
+
+    monkeypatch.setattr(target.Target, "_open", open_with_two)
+    assert world.run("--profile=gpu-a", "-k", "spawn") == 1
+    last = world.report["results"][-1]
+    assert last["message"].endswith("the namespace: refused")
+    assert last["details"] == ["the pool: refused"]
+
+
+def test_notebooks_of_one_name_have_results_of_their_own(world):
+    paths = ["a/one/x.ipynb", "a/two/x.ipynb", "b/two/x.ipynb", "a/y.ipynb", "a/y.ipynb"]
+    settings = 'cluster = "kind"\n'
+    for number, path in enumerate(paths):
+        (file := world.pytester.path / path).parent.mkdir(parents=True, exist_ok=True)
+        nbformat.write(nbformat.v4.new_notebook(), file)
+        settings += f'[[notebooks]]\npath = "{path}"\nparameters.n = {number}\n'
+    (world.pytester.path / "gpu-conformance.toml").write_text(settings)
+    assert world.run("--profile=gpu-a") == 0
+    cases = [each["case"] for each in world.report["results"] if each["requirement"] == "NBK-1"]
+    assert cases == ["one/x.ipynb", "a/two/x.ipynb", "b/two/x.ipynb", "y.ipynb", "y.ipynb#2"]
 
 
 def test_the_deadline_interrupts_whatever_is_running_and_cleans_up(world):

@@ -1,6 +1,6 @@
 """What a collected test declares: its requirement and its variant, and so when it runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 import pytest
@@ -41,9 +41,21 @@ def variant_of(item: pytest.Item | None) -> Variant | None:
     return variant if isinstance(variant, Variant) else None
 
 
-def case_of(item: pytest.Item) -> str | None:
+def case_of(item: pytest.Item, listed: Sequence[Notebook]) -> str | None:
     """Which of a variant's several runs of one requirement it is."""
-    return notebook.path.name if (notebook := notebook_of(item)) else None
+    return name_among(listed, notebook) if (notebook := notebook_of(item)) else None
+
+
+def name_among(listed: Sequence[Notebook], notebook: Notebook) -> str:
+    """The shortest end of its path that no other file has, and its number if it is listed again."""
+    parts = notebook.path.parts
+    others = [each.path.parts for each in listed if each.path != notebook.path]
+    depth = 1
+    while any(other[-depth:] == parts[-depth:] for other in others):
+        depth += 1
+    name = "/".join(parts[-depth:])
+    number = [each for each in listed if each.path == notebook.path].index(notebook) + 1
+    return f"{name}#{number}" if number > 1 else name
 
 
 def notebook_of(item: pytest.Item) -> Notebook | None:

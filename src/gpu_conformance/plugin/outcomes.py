@@ -100,7 +100,8 @@ class Outcomes:
         if (takes(item, "journeys") or takes(item, "upgraded")) and not takes(item, "cpu_variant"):
             used = self._session.every_server
         had_gpu = any(each.variant.is_gpu and _has_gpu(each.evidence) for each in used)
-        result = Result(requirement.id, name, Outcome.FAILED, had_gpu=had_gpu, case=case_of(item))
+        case = case_of(item, self._session.target.settings.notebooks)
+        result = Result(requirement.id, name, Outcome.FAILED, had_gpu=had_gpu, case=case)
         if report.passed:
             return replace(result, outcome=Outcome.PASSED)
         if isinstance(error, _Excused):

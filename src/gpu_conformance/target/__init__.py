@@ -2,10 +2,11 @@
 
 import importlib
 from collections.abc import Callable
+from itertools import pairwise
 from types import ModuleType
 
 from gpu_conformance import modes
-from gpu_conformance.errors import ConformanceError, Finding, Inconclusive, UsageError
+from gpu_conformance.errors import ConformanceError, Finding, Inconclusive, UsageError, merged
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
@@ -48,7 +49,7 @@ class Target(Opening):
     def open(self) -> None:
         """Raises only UsageError. Any other failure is a result, which `hub` raises."""
         try:
-            self._hub = self._way.open_hub(self)
+            self._hub = self._open()
         except UsageError:
             raise
         except ConformanceError as error:
@@ -81,16 +82,16 @@ class Target(Opening):
         finally:
             attempt(self.stack.close)
         if errors:
-            raise ConformanceError(
-                str(errors[0]),
-                details=[line for error in errors for line in (str(error), *error.details)][1:],
-                findings=self._leftovers(),
-            )
+            raise merged(errors, self._leftovers())
 
     @property
     def _way(self) -> ModuleType:
         """Each is slow to import, and a run needs one."""
         return importlib.import_module(f"{__name__}.{_WAYS[self._mode]}")
+
+    def _open(self) -> Hub:
+        hub: Hub = self._way.open_hub(self)
+        return hub
 
     def _leftovers(self) -> list[Finding]:
         if self.is_kind:
@@ -101,6 +102,12 @@ class Target(Opening):
 
 
 def _with_earlier(error: ConformanceError) -> list[ConformanceError]:
-    """An ExitStack raises only its last failure, and chains the others to it."""
-    earlier = None if error.__suppress_context__ else error.__context__
-    return [*(_with_earlier(earlier) if isinstance(earlier, ConformanceError) else ()), error]
+    """An ExitStack raises only its last failure, and chains the others to it.
+
+    An error that was raised `from` another stands for that one.
+    """
+    chain: list[BaseException] = [error]
+    while context := chain[-1].__context__:
+        chain.append(context)
+    own = [each for later, each in pairwise(chain) if not later.__suppress_context__]
+    return [each for each in (*reversed(own), error) if isinstance(each, ConformanceError)]
