@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpu_conformance.diagnosis.platforms import AUTOPILOT_NODE, LABELS
 from gpu_conformance.evidence import autoscaler
 from gpu_conformance.evidence.cluster import Platform, RealCluster
-from gpu_conformance.evidence.kube import Json
+from gpu_conformance.evidence.kube import Json, is_default_class
 from gpu_conformance.kube.client import Kube, KubeError
 
 EVERY_CLASS = "*"
@@ -19,7 +19,6 @@ _CLOUD = re.compile(
     r"(gce|aws|azure|openstack|digitalocean|linode|hcloud|ibm|oci|scaleway|vultr|exoscale)://"
     r"|ocid1\."
 )
-_DEFAULT_CLASS = re.compile(r"storageclass\.(beta\.)?kubernetes\.io/is-default-class")
 # With these, a provisioner hands out a folder by name, and deletes it with the claim.
 _FOLDER_PARAMETERS = ("pathpattern", "subpathpattern", "subdir", "sharename", "containername")
 _UNIQUE_FOLDER = re.compile(r"\{[^}]*(namespace|\bpv\.)", re.IGNORECASE)
@@ -99,7 +98,7 @@ def _static_storage(seen: Sighting) -> list[str]:
         if name not in classes or not volume["spec"].get("claimRef"):
             static.add(name)
     # Where there is a default class, a claim that names none gets it, and no classless volume.
-    if defaults := {name for name, each in classes.items() if is_default(each)}:
+    if defaults := {name for name, each in classes.items() if is_default_class(each)}:
         static = static | {""} if static & defaults else static - {""}
     return sorted(static)
 
@@ -108,11 +107,6 @@ def class_of(volume: Json) -> str:
     annotations = volume["metadata"].get("annotations") or {}
     legacy = annotations.get("volume.beta.kubernetes.io/storage-class")
     return str(legacy or volume["spec"].get("storageClassName") or "")
-
-
-def is_default(storage_class: Json) -> bool:
-    annotations = storage_class["metadata"].get("annotations") or {}
-    return any(_DEFAULT_CLASS.fullmatch(k) and v == "true" for k, v in annotations.items())
 
 
 def _reuses_storage(storage_class: Json) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 Json = dict[str, Any]
 POOL_LABEL = "gpu-conformance/pool"
+DATA_KEYS = ("data", "stringData", "binaryData")
+"""Where a Secret or a ConfigMap holds its values."""
 """On kind, the pool that a node stands for."""
 
 _GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu(\.shared)?|mig-.+)|amd\.com/gpu|gpu\.intel\.com/.+")
@@ -36,6 +38,12 @@ def gpu_count(resources: Mapping[str, Any] | None) -> int:
     texts = (v for k, v in gpu_amounts(resources).items() if not _NOT_DEVICES.fullmatch(k))
     wholes = (re.fullmatch(r"(\d+)(\.0*)?", text) for text in texts)
     return sum(int(whole[1]) for whole in wholes if whole)
+
+
+def is_default_class(storage_class: Json) -> bool:
+    annotations = storage_class["metadata"].get("annotations") or {}
+    keys = (f"storageclass.{beta}kubernetes.io/is-default-class" for beta in ("", "beta."))
+    return "true" in map(annotations.get, keys)
 
 
 @dataclass(frozen=True, repr=False)

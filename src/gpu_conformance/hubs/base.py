@@ -20,6 +20,7 @@ from gpu_conformance.lease import Lease
 from gpu_conformance.values.document import Values
 
 T = TypeVar("T")
+PROXY_PORT = 8000
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import catalogue, harness, health, removal
 from gpu_conformance.hubs.api import HubApi
-from gpu_conformance.hubs.base import Hub, HubConfig, Rendered
+from gpu_conformance.hubs.base import PROXY_PORT, Hub, HubConfig, Rendered
 from gpu_conformance.hubs.catalogue import Catalogue
 from gpu_conformance.hubs.removal import NAMESPACES
 from gpu_conformance.hubs.terms import Room, Terms
@@ -27,7 +27,6 @@ from gpu_conformance.kube.watch import NamespaceWatch, wait
 from gpu_conformance.lease import Lease
 
 _OWNER_LABEL = "gpu-conformance/owner"
-_PROXY_PORT = 8000
 _START_SECONDS = 600  # Includes pulling the images, and adding a node.
 _BINDING_SECONDS = 30
 
@@ -154,9 +153,9 @@ def _install(
     hub_pod = _await_pods(watch, bool(cluster.site.real and cluster.site.real.may_grow), outdated)
 
     def proxy_pod() -> Pod | None:
-        return next((pod for pod in watch.pods() if _is_proxy(pod) and pod.ready), None)
+        return next((p for p in watch.pods() if _is_proxy(p) and p.ready and not p.deleting), None)
 
-    port = stack.enter_context(tunnel(kube, proxy_pod, _PROXY_PORT))
+    port = stack.enter_context(tunnel(kube, proxy_pod, PROXY_PORT))
     url = f"http://127.0.0.1:{port}{config.base_url}"
     api = stack.enter_context(closing(HubApi(url, _token(lease), options.groups, tunnelled=True)))
     try:

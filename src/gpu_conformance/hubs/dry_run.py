@@ -6,12 +6,11 @@ from typing import Any
 import yaml
 
 from gpu_conformance import redaction
-from gpu_conformance.evidence.kube import Json
+from gpu_conformance.evidence.kube import DATA_KEYS, Json
 from gpu_conformance.hubs.base import Rendered
 from gpu_conformance.redaction import HIDDEN
 from gpu_conformance.values import credentials, references
 
-_DATA = ("data", "stringData", "binaryData")
 # Any variable of the team's may hold a secret, whatever its name.
 _CHART_VARIABLES = ("PYTHONUNBUFFERED", "HELM_RELEASE_NAME")
 
@@ -46,7 +45,7 @@ def _without_secrets(value: Any) -> Any:
         return value
     shown = {key: _without_secrets(child) for key, child in value.items()}
     for key, child in shown.items():
-        if key in _DATA and _is_private(value):
+        if key in DATA_KEYS and _is_private(value):
             shown[key] = dict.fromkeys(child or (), HIDDEN)
         elif key in ("env", "httpHeaders") and isinstance(child, list):
             shown[key] = [_variable(item) for item in child]

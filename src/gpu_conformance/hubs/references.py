@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpu_conformance.clusters import platform
 from gpu_conformance.errors import Finding
-from gpu_conformance.evidence.kube import Json
+from gpu_conformance.evidence.kube import DATA_KEYS, Json, is_default_class
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Rendered
 from gpu_conformance.hubs.users import DEFAULT_NAMES, for_a_class
@@ -18,7 +18,6 @@ from gpu_conformance.values import references
 from gpu_conformance.values.references import COPIED_FROM, PULL_TYPE, TEMPLATE, identity
 
 _MISSING = "reference-missing"
-_DATA = ("data", "stringData", "binaryData")
 _PULL_TYPES = (PULL_TYPE, "kubernetes.io/dockercfg")
 # With these, a tool would take a copy for its own object.
 _OWNERSHIP = re.compile(
@@ -39,7 +38,7 @@ def with_stubs(
         if references.origin(earlier):
             stubs[identity(stub)] = _filled(earlier, stub, _keys(stub))
         else:
-            data = {key: {**earlier.get(key, {}), **stub[key]} for key in _DATA if key in stub}
+            data = {key: {**earlier.get(key, {}), **stub[key]} for key in DATA_KEYS if key in stub}
             stubs[identity(stub)] = {**earlier, **stub, **data}
     return _with(rendered, list(stubs.values()))
 
@@ -170,7 +169,7 @@ class _Source:
         """Without its labels and annotations, which can make a controller replicate it."""
         copy = references.stub(kind, found["metadata"]["name"])
         copy["metadata"]["annotations"] = {COPIED_FROM: self._namespace}
-        copy |= {key: found[key] for key in _DATA if found.get(key)}
+        copy |= {key: found[key] for key in DATA_KEYS if found.get(key)}
         return {**copy, "type": found["type"]} if found.get("type") in _PULL_TYPES else copy
 
     def _read(
@@ -196,13 +195,15 @@ class _Source:
 
 
 def _keys(item: Json) -> set[str]:
-    return {key for part in _DATA for key in item.get(part) or ()}
+    return {key for part in DATA_KEYS for key in item.get(part) or ()}
 
 
 def _filled(copy: Json, stub: Json, keys: set[str]) -> Json:
     """`copy`, with the stub's value for each of `keys` that it lacks."""
     lacking = set() if copy.get("type") in _PULL_TYPES else keys - _keys(copy)
-    added = {part: {k: v for k, v in stub.get(part, {}).items() if k in lacking} for part in _DATA}
+    added = {
+        part: {k: v for k, v in stub.get(part, {}).items() if k in lacking} for part in DATA_KEYS
+    }
     return copy | {part: {**copy.get(part, {}), **data} for part, data in added.items() if data}
 
 
@@ -249,7 +250,7 @@ def _absent_storage(kube: Kube, variants: Sequence[Variant]) -> Iterator[Finding
     if not named or (classes := platform.listed(kube, path)) is None:
         return
     known = {each["metadata"]["name"] for each in classes}
-    known |= {""} if any(map(platform.is_default, classes)) else set()
+    known |= {""} if any(map(is_default_class, classes)) else set()
     if set(named.values()) - known:
         # A volume that was made by hand can bear the name of a class that does not exist.
         known |= set(

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from gpu_conformance.errors import ConformanceError
+from gpu_conformance.errors import ConformanceError, merged
 from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.kube import volumes
 from gpu_conformance.kube.client import Kube
@@ -80,11 +80,7 @@ def remove(kube: Kube, namespace: str) -> None:
     ):
         removal.attempt(step)
     if errors := removal.errors:
-        raise ConformanceError(
-            str(errors[0]),
-            details=[line for error in errors for line in (str(error), *error.details)][1:],
-            findings=dict.fromkeys(finding for error in errors for finding in error.findings),
-        )
+        raise merged(errors, dict.fromkeys(each for error in errors for each in error.findings))
 
 
 class _Removal:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from gpu_conformance.evidence.kube import Json
+from gpu_conformance.evidence.kube import Json, is_default_class
 from gpu_conformance.pools.from_nodes import of_a_run
 from gpu_conformance.pools.model import Pools, PriorityClass, RuntimeClass, StorageClass
 
-_DEFAULT = tuple(f"storageclass.{beta}kubernetes.io/is-default-class" for beta in ("", "beta."))
 _EVERY_ZONE = re.compile(r"nfs|efs|fsx|file|ceph|rbd|smb|blob|gcsfuse|s3\.|longhorn|gluster")
 
 Listed = Sequence[Json] | None
@@ -16,7 +15,7 @@ Listed = Sequence[Json] | None
 def added(pools: Pools, storage: Listed, runtime: Listed, priority: Listed) -> Pools:
     classes: Json = dict.fromkeys(("storage_classes", "runtime_classes", "priority_classes"))
     if storage is not None:
-        marked = filter(_is_default, _lasting(storage))
+        marked = filter(is_default_class, _lasting(storage))
         # Of several defaults, Kubernetes takes the newest.
         default = max(marked, key=lambda c: c["metadata"].get("creationTimestamp", ""), default={})
         classes["storage_classes"] = tuple(
@@ -45,10 +44,6 @@ def _lasting(items: Sequence[Json]) -> list[Json]:
 
 def _name(item: Json) -> str:
     return str(item["metadata"]["name"])
-
-
-def _is_default(item: Json) -> bool:
-    return "true" in map((item["metadata"].get("annotations") or {}).get, _DEFAULT)
 
 
 def _is_zonal(item: Json) -> bool:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.evidence.kube import Json, Pod
+from gpu_conformance.hubs.base import PROXY_PORT
 from gpu_conformance.hubs.running.release import Release
 from gpu_conformance.kube.client import Kube
 from gpu_conformance.kube.objects import tolerating
@@ -19,7 +20,6 @@ from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.layers import lookup
 
 TUNNEL = "tunnel"
-_PROXY_PORT = 8000
 _PAGE = re.compile(r"/hub(/(api|login|home|spawn|token|admin))?/*$")
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 # With these, a cloud's load balancer ends TLS, and the Ingress has no `tls`.
@@ -90,7 +90,7 @@ def locate(
         is_it = release.is_proxy if proxies else release.is_hub
         return next((p for p in pods if is_it(p) and p.ready and not p.deleting), None)
 
-    port = stack.enter_context(tunnel(kube, pod, _PROXY_PORT))
+    port = stack.enter_context(tunnel(kube, pod, PROXY_PORT))
     return Address(f"http://127.0.0.1:{port}{base}", "", (f"the ingress: {why}",))
 
 
