@@ -71,6 +71,17 @@ def test_the_next_run_works_after_a_killed_run_and_a_kubelet_restart(hub, cluste
     assert cluster.inventory() == inventory
 
 
+def test_the_kubelets_kernel_settings_do_not_reach_the_host(cluster):
+    if cluster.source.can_pull:
+        pytest.skip("kind's own node image passes them on")
+    wanted = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"}
+    files = [f"/proc/sys/{name}" for name in wanted]
+    for node in cluster.kube.nodes():
+        assert cluster.engine("exec", node.name, "cat", *files).split() == list(wanted.values())
+        kinds = cluster.engine("exec", node.name, "stat", "--file-system", "--format=%T", *files)
+        assert "proc" not in kinds.split()
+
+
 def test_nodes_built_from_packages_have_no_route_out(cluster):
     """Only looks the routes up. Nothing is sent."""
     if cluster.source.can_pull:

@@ -48,6 +48,19 @@ prepare_network() {
 CNI
 }
 
+# The kubelet writes these, and the kernel is the host's: one would make it reboot at any oops,
+# long after the cluster is gone. So the node gets copies.
+shield_kernel_settings() {
+    local setting copy
+    for setting in kernel/{panic,panic_on_oops,keys/root_max{keys,bytes}} \
+        vm/{overcommit_memory,panic_on_oom}; do
+        [ -e "/proc/sys/$setting" ] || continue
+        copy=/run/sysctl-${setting##*/}
+        cat "/proc/sys/$setting" >"$copy"
+        mount --bind "$copy" "/proc/sys/$setting"
+    done
+}
+
 # Fails until kubeadm has written the kubelet's files.
 run_kubelet() {
     [ -e /var/lib/kubelet/config.yaml ] && . /var/lib/kubelet/kubeadm-flags.env || return
@@ -68,6 +81,7 @@ forever() {
     done
 }
 
+shield_kernel_settings
 mount --make-rshared /
 tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 mkdir -p /var/log
