@@ -75,11 +75,11 @@ def test_the_kubelets_kernel_settings_do_not_reach_the_host(cluster):
     if cluster.source.can_pull:
         pytest.skip("kind's own node image passes them on")
     wanted = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"}
-    files = [f"/proc/sys/{name}" for name in wanted]
+    look = 'stat --file-system --format=%T "$0"; cat "$0"'
     for node in cluster.kube.nodes():
-        assert cluster.engine("exec", node.name, "cat", *files).split() == list(wanted.values())
-        kinds = cluster.engine("exec", node.name, "stat", "--file-system", "--format=%T", *files)
-        assert "proc" not in kinds.split()
+        for name, value in wanted.items():
+            seen = cluster.engine("exec", node.name, "sh", "-c", look, f"/proc/sys/{name}")
+            assert seen.split() == ["tmpfs", value]
 
 
 def test_nodes_built_from_packages_have_no_route_out(cluster):
