@@ -81,7 +81,10 @@ def _pools_file(value: object, info: pydantic.ValidationInfo) -> Path:
     if not path.is_file() and str(value) in presets:
         return presets[str(value)]
     if not path.exists():
-        raise ValueError(f"no such file or preset; the presets are {', '.join(presets)}")
+        raise ValueError(
+            f"no such file or preset; the presets are {', '.join(presets)}, "
+            "and `gpu-conformance snapshot` writes a file from your cluster"
+        )
     return path
 
 

@@ -57,6 +57,7 @@ def project(pytester, monkeypatch):
         ("--cluster kind --max-gpus many", "--max-gpus many: input should be a valid integer"),
         ("--cluster kind --profile gpu,large", "write it as SLUG"),
         ("--cluster kind --pools gkee", "no such file or preset; the presets are aks,"),
+        ("--cluster kind --pools pools.yaml", "`gpu-conformance snapshot` writes a file"),
         ("--cluster kind --pools ok.yaml", "ok.yaml:1: unknown key hub"),
         ("--cluster kind --kubeconfig config", "config exists"),
         ("--cluster kind -n 2", "pytest-xdist would multiply the GPUs in use"),
