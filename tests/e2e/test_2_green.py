@@ -165,4 +165,5 @@ def test_variants_that_do_not_fit_together_run_in_turn(run, hub):
     result = run(*hub(profile("gpu-a", **big), profile("gpu-b", **big)), "-k", "spawns")
     assert result.status == 0
     assert result.results("passed").keys() == {("SPN-1", "gpu-a"), ("SPN-1", "gpu-b")}
-    assert "one server at a time" in result.output
+    assert result.output.index("gpu-a: removing") < result.output.index("gpu-b: spawning")
+    assert result.output.count("gpu-b: spawning") == 1

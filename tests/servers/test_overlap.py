@@ -1,16 +1,18 @@
 """Which variants start ahead of their tests, and in what order."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 from unittest.mock import Mock
 
 import pytest
 
 from gpu_conformance.errors import ConformanceError
+from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.terms import Room
 from gpu_conformance.servers import probing, room
 from gpu_conformance.servers.pool import ServerPool
+from gpu_conformance.servers.spawn import SpawnFailed
 from gpu_conformance.settings import Notebook, Settings
 from tests.builders import READY, node
 from tests.servers.scripted import RUNNING, STARTING
@@ -67,6 +69,24 @@ def test_empty_pools_come_up_together_once_each_within_max_gpus(pool_for, script
     variants = variant("x1"), variant("x2"), variant("y1"), variant("y2")
     found = admitted(pool_for, scripted, *variants, may_grow=True, max_gpus=most)
     assert found == ["x1", "y1"][:started]
+
+
+@pytest.mark.parametrize("refusals", [1, 9])
+def test_a_quota_that_the_run_may_have_filled_gets_one_more_try_alone(scripted, refusals):
+    refused = None, None, [{"failed": True, "message": "exceeded quota: team"}]
+    answers = {"a1": [], "a2": [refused] * refusals}
+    scripted.script = lambda profile: (answers[profile] or [(RUNNING, READY, [])]).pop()
+    scripted.its_nodes, hub = [node("a", 2, pool="a")], scripted.hub(room=Room(True, False))
+    company = {"annotations": {"hub.jupyter.org/username": "bo"}, "labels": hub.terms.lease.labels}
+    scripted.others = [Pod({"metadata": {"uid": "bo", **company}})]
+    first, second = variants = list(map(variant, answers))
+    with closing(ServerPool(hub, Settings(), dict.fromkeys(variants, ()))) as pool:
+        pool.acquire(first)
+        with pytest.raises(SpawnFailed) if refusals > 1 else nullcontext():
+            assert pool.acquire(second).has_started
+        tries = [n for n, call in enumerate(scripted.calls) if call.startswith("start a2")]
+        assert len(tries) == 2
+        assert scripted.calls.index("delete u1") < tries[1]
 
 
 def test_tests_go_on_while_a_server_is_removed_and_the_next_starts_after_it(pool_for, scripted):
