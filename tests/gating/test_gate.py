@@ -227,6 +227,11 @@ def test_of_an_unlike_baseline_only_outcomes_and_variants_count(night, other, no
     assert note in report.comparison.notes[0]
 
 
+def test_a_failure_that_was_blocked_before_is_new(night):
+    night(results=[result("blocked")])
+    assert changes(night(results=[result("failed")])) == ["gpu: SPN-1 was not tested, is failed"]
+
+
 def test_an_inconclusive_result_fails_the_third_time_whatever_ran_between(night):
     assert night(**STOCK_OUT).verdict == "inconclusive"
     night(**CLOSED)

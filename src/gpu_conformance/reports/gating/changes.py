@@ -21,7 +21,7 @@ def of_results(before: Known, now: Known) -> Iterator[Change]:
     for each in now.results:
         was = earlier.get(each.key)
         label = Result(each.requirement, None, each.outcome, case=each.case).label
-        texts = each.variant, label, str(was or "not reported"), str(each.outcome)
+        texts = each.variant, label, str(was or "not tested"), str(each.outcome)
         if each.outcome is Outcome.FAILED and was is not Outcome.FAILED:
             yield Change(ChangeKind.NEW_FAILURE, *texts)
         elif each.outcome is Outcome.PASSED and was in (Outcome.FAILED, Outcome.WAIVED):
