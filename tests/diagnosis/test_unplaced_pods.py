@@ -211,6 +211,16 @@ def test_a_volumes_zone_is_no_fault_where_a_pool_tried_to_grow_there():
     assert ids(diagnose(told(evidence, PROMISE, STOCKOUT))) == ["cloud-stockout"]
 
 
+@pytest.mark.parametrize(("operator", "place"), [("In", "zone=b,"), ("NotIn", "other nodes,")])
+def test_a_volume_is_said_to_be_only_where_it_is(operator, place):
+    rules = [{"operator": operator, "values": ["b"]}, {"operator": "DoesNotExist"}]
+    terms = [{"matchExpressions": [{"key": "zone", **each}]} for each in rules]
+    volume = {"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}
+    away = node({**T4, "zone": "c" if operator == "In" else "b"}, {GPU: 1})
+    [found] = diagnose(waiting([away], volumes=[volume]))
+    assert f"tied to {place}" in found.evidence
+
+
 def test_some_pools_backoff_does_not_excuse_a_taint():
     refusal = "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up"
     found = diagnose(told(waiting([tainted(SERVING, "sku")]), refusal))

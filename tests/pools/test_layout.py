@@ -107,6 +107,17 @@ def test_a_pool_gets_a_node_in_each_zone_that_a_variant_names_and_one_more():
     assert [shape.zone for shape in lay_out(pools, [variant]).shapes] == ["c", "a"]
 
 
+@pytest.mark.parametrize(
+    ("zones", "chosen", "is_open"), [("ba", "a", False), ("a", "a", True), ("", None, True)]
+)
+def test_pools_with_the_same_zones_share_one_and_others_are_not_proven(zones, chosen, is_open):
+    size = {"cpu": 1, "memory": "1Gi"}
+    both = [{"name": "p", "zones": list("ab"), **size}, {"name": "q", "zones": list(zones), **size}]
+    made = lay_out(Pools(pools=both), [Variant("v", traits={"storage_pvc_ensure": True})])
+    assert [shape.zone for shape in made.shapes] == ["a", chosen]
+    assert any("zones differ" in line for line in made.not_proven) is is_open
+
+
 def test_of_too_many_pools_only_those_in_reach_get_a_node():
     each = [{"name": f"p{n}", "labels": {"n": n}, "cpu": 1, "memory": "1Gi"} for n in range(30)]
     variants = [Variant("v", traits={"node_selector": {"n": str(n)}}) for n in range(30)]

@@ -1,5 +1,7 @@
 """The volume provisioner against a scripted API."""
 
+from gpu_conformance.diagnosis.fit import reach
+from gpu_conformance.pools.placement import unmet_labels
 from gpu_conformance.simulator.on_node.volumes import reconcile
 
 ZONE = "topology.kubernetes.io/zone"
@@ -33,8 +35,8 @@ def test_a_claim_with_a_node_gets_one_folder_in_that_zone_until_it_is_released(t
     for _ in range(2):
         reconcile(api, "ours", tmp_path)
     [volume] = volumes
-    [term] = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
-    assert term["matchExpressions"] == [{"key": ZONE, "operator": "In", "values": ["b"]}]
+    nodes = {"b": {ZONE: "b"}, "c": {ZONE: "c"}, "unknown": {}}
+    assert [n for n in nodes if not unmet_labels(reach(volume), nodes[n])] == ["b", "unknown"]
     assert [path.name for path in tmp_path.iterdir()] == ["pvc-a"]
 
     claims.clear()

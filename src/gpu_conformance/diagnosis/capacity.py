@@ -100,8 +100,9 @@ def _home(evidence: Evidence, suited: Sequence[Fit]) -> Iterator[Finding]:
     said = _VOLUME_ELSEWHERE.search(evidence.trouble.message) if evidence.trouble else None
     far = [each.far_volumes for each in suited]
     if far and all(far):
-        terms = fit.reach(far[0][0]).terms
-        where = some(f"{e['key']}={'|'.join(e['values'])}" for t in terms for e in expressions(t))
+        rules = (each for term in fit.reach(far[0][0]).terms for each in expressions(term))
+        places = [f"{e['key']}={'|'.join(e['values'])}" for e in rules if e["operator"] == "In"]
+        where = some(places) if places else "other nodes"
         told = f"{where}, and the pod fits only {some(each.node.name for each in suited)}"
     elif said and suited and not any(far):
         told = f"another zone: {said[0]}"  # The scheduler looks at volumes last.

@@ -61,9 +61,9 @@ def lay_out(described: Pools | None, variants: Sequence[Variant]) -> Layout:
 
 
 def _zones(pool: Pool, placements: str) -> Sequence[str | None]:
-    """Those that a variant names, and one to stand for the rest."""
+    """Those that a variant names, and one to stand for the rest, whatever the file's order."""
     named = [zone for zone in pool.zones if repr(zone) in placements]
-    return [*named, *[zone for zone in pool.zones if zone not in named][:1]] or [None]
+    return [*named, *sorted(zone for zone in pool.zones if zone not in named)[:1]] or [None]
 
 
 def _not_proven(
@@ -79,8 +79,14 @@ def _not_proven(
         "runtime_classes": any(demand.runtime_class for demand in demands),
         "priority_classes": any(demand.priority_class for demand in demands),
     }
-    return [
+    lines = [
         f"that the cluster has the config's {key.replace('_', ' ')}: the pools file has no {key}"
         for key, used in in_use.items()
         if used and getattr(described, key) is None
     ]
+    if in_use["storage_classes"] and len({frozenset(pool.zones) for pool in described.pools}) > 1:
+        lines.append(
+            "that every home volume can follow its user between pools: their zones differ or are "
+            "not given, and kind tries few of them"
+        )
+    return lines

@@ -55,8 +55,11 @@ def _volume(api: Callable[..., Any], claim: Any, node: str, maker: str, folder: 
     spec["persistentVolumeReclaimPolicy"] = its_class.get("reclaimPolicy", "Delete")
     zone = api("GET", f"/api/v1/nodes/{node}")["metadata"]["labels"].get(_ZONE)
     if zone and its_class["parameters"]["zonal"] == "true":
-        term = {"matchExpressions": [{"key": _ZONE, "operator": "In", "values": [zone]}]}
-        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        here = {"key": _ZONE, "operator": "In", "values": [zone]}
+        # A pool that names no zone may be in this one.
+        unknown = {"key": _ZONE, "operator": "DoesNotExist"}
+        terms = [{"matchExpressions": [each]} for each in (here, unknown)]
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
     metadata = {"name": folder.name, "annotations": {"pv.kubernetes.io/provisioned-by": maker}}
     return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
 
