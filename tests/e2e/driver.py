@@ -169,8 +169,14 @@ class KindCluster:
         ]
         listed = ((path, item) for path in paths for item in self.kube.get(path)["items"])
         about = ((path, item["metadata"]) for path, item in listed)
-        # The simulator's pods follow the pools of the last run.
-        return {(path, own["name"]) for path, own in about if own.get("namespace") != NAMESPACE}
+        # The simulator's pods follow the pools of the last run, and Kubernetes' own get new
+        # names when a run needs a larger cluster.
+        return {
+            (path, own["name"])
+            for path, own in about
+            if own.get("namespace") != NAMESPACE
+            and own.get("labels", {}).get("k8s-app") not in ("kube-proxy", "kube-dns")
+        }
 
     def run(self, folder, *args, when=None, **options):
         """`when` is (text, action): call action(process) once the output has that text."""
