@@ -18,6 +18,7 @@ from gpu_conformance import images, progress
 from gpu_conformance.diagnosis import driver
 from gpu_conformance.errors import Cancelled, ConformanceError, NoCluster
 from gpu_conformance.evidence import pod_trouble
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.claims import Claim
 from gpu_conformance.evidence.facts import Cuda, NvidiaSmi, Terminal
 from gpu_conformance.evidence.frameworks import TITLES, Framework, Name, TensorFlow
@@ -83,6 +84,8 @@ class Server:
         self._attempt = Spawn(hub, self._tenancy, variant, self._cancel, may_queue, role)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix=user)
         self._ready_at = math.inf
+        self.assumptions: list[Assumption] = []
+        """What its pod rests on, once it has started."""
         self._claims: Sequence[Claim] | None = ()
         self._spawn = self._worker.submit(self._start)
         self.probing = Probing(

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from gpu_conformance.clusters.real import Connection
 from gpu_conformance.errors import ConformanceError, Finding
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.cluster import Platform, RealCluster
 from gpu_conformance.evidence.journeys import Upgraded
 from gpu_conformance.evidence.kube import Node
@@ -27,6 +28,8 @@ class Opening:
         self.description = f"--cluster {cluster}" if cluster else "a running hub"
         self.variants: list[Variant] = []
         self.not_proven: list[str] = []
+        self.assumptions: list[Assumption] = []
+        """Those known before any server starts. Each server has its own as well."""
         self.pool_gpu_minutes: Callable[[], float | None] = lambda: None
         self.upgraded: Upgraded | ConformanceError = ConformanceError("the hub was not upgraded")
         self.earlier_servers: Sequence[Server] = ()
