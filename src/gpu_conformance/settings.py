@@ -23,7 +23,7 @@ RUN_FILES = ("upgrade_from", "tests")
 FILE_ONLY = ("expect", "notebooks", "tests", "waivers")
 EVERY_GPU_VARIANT = "*"
 MOST_USERS = 1000
-NEVER_WAIVED = ("RUN-1", "RUN-2", "RUN-3")
+NEVER_WAIVED = ("RUN-1", "RUN-2", "RUN-3", "RUN-8")
 _RUNNING_KEYS = ("hub_namespace", "hub_url")
 _PICKING = ("profile", "all_variants")
 _Z2JH_KEYS = ("values", "values_key", "set", "chart", "chart_version")
@@ -116,6 +116,8 @@ def _day(value: object) -> date:
 
 
 def _waivable(value: str) -> str:
+    if value == "RUN-8":
+        raise ValueError("no waiver covers an assumption; list its name under `assume`")
     if value in NEVER_WAIVED:
         raise ValueError(
             "no waiver covers a run that proved nothing, left something or ended early"
@@ -239,6 +241,7 @@ class Settings(pydantic.BaseModel):
     group: Texts = ()
     images: Literal["real", "stand-in"] = "real"
     keep_setting: Texts = ()
+    assume: Annotated[tuple[Word, ...], BeforeValidator(_as_list)] = ()
     dry_run: bool = False
     max_gpus: Annotated[int, Field(gt=0), BeforeValidator(_number)] | None = None
     report_dir: AnyPath = Field(default_factory=lambda: Path.cwd() / "gpu-conformance-report")
@@ -304,6 +307,7 @@ def load(
         chosen = {k: v for k, v in chosen.items() if k not in ("chart", "chart_version")}
     if given.keys() & set(_PICKING):
         chosen = {k: v for k, v in chosen.items() if k not in _PICKING}
+    given["assume"] = tuple(dict.fromkeys([*chosen.get("assume", ()), *given.get("assume", ())]))
     settings = Settings(**{**chosen, **given})
     for name in _Z2JH_KEYS:
         if settings.hub_config and getattr(settings, name):
@@ -341,6 +345,11 @@ def _validate(given: Mapping[str, Any], file: Path | None) -> dict[str, Any]:
         if error["type"] == "missing":
             raise UsageError(f"{file}: {name} is missing") from None
         if error["type"] == "extra_forbidden":
+            if table and error["loc"][-1] in Settings.model_fields:
+                key = error["loc"][-1]
+                raise UsageError(
+                    f"{file}: unknown setting {name}; move {key} above any [table]"
+                ) from None
             known = (table or Settings).model_fields
             close = difflib.get_close_matches(str(error["loc"][-1]), known, n=1)
             hint = f"; did you mean {close[0]}?" if close else ""

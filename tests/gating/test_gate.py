@@ -11,12 +11,13 @@ import pytest
 
 from gpu_conformance import bundled, redaction, settings
 from gpu_conformance.errors import ConformanceError, Finding, UsageError
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.rehearsal import Rehearsal, Seat
 from gpu_conformance.evidence.server import Evidence
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.reports import json_report, platforms
+from gpu_conformance.reports import assuming, json_report, platforms
 from gpu_conformance.reports.gating import baseline, gate, waivers
 from gpu_conformance.reports.verdict import (
     FrameworkRun,
@@ -244,6 +245,11 @@ def test_an_inconclusive_result_fails_the_third_time_whatever_ran_between(night)
     assert night(**STOCK_OUT).results[0].inconclusive_runs == 1
 
 
+def test_an_unlisted_assumption_never_turns_into_a_failure(night):
+    unlisted = assuming.unlisted_result([Assumption("placement", "fitted nodes")])
+    assert {night(results=[result(), unlisted]).verdict for _ in range(4)} == {"inconclusive"}
+
+
 def test_a_parameter_that_passes_does_not_hide_one_that_stays_inconclusive_or_red(night):
     both = {"results": [result("inconclusive", "test_own"), result("passed", "test_own")]}
     assert [night(**both).verdict for _ in range(3)] == ["inconclusive", "inconclusive", "fail"]
@@ -316,6 +322,7 @@ def test_the_schema_has_every_key_that_is_written_and_no_other(night, tmp_path):
     night(
         **SHRUNK,
         platforms=[diverged],
+        assumptions=[Assumption("placement", "fitted nodes", ("gpu",))],
         rehearsal=Rehearsal("gpu", seats, 30, {}, 0.35),
         waivers=[Waiver("retired", "2030-01-01", "RUN-4")],
     )
@@ -365,6 +372,8 @@ def test_what_a_waiver_covers(written, failure, outcome):
         ("2027-01-31", '"01/02/2027"', "give a day, as YYYY-MM-DD"),
         ("2027-01-31", "20270131", "give a day"),
         ("DRV-5", "RUN-1", "no waiver covers"),
+        ("DRV-5", "RUN-8", "list its name under `assume`"),
+        ('"known"', '"known"\nassume = ["placement"]', r"move assume above any \[table]"),
         ('requirement = "DRV-5"', "", "name a requirement or a cause"),
         ("[[waivers]]", "[waivers]", r"under a line \[\[waivers]]"),
     ],

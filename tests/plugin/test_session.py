@@ -1,6 +1,9 @@
 """The real suites, pool and verdict, on made-up servers: the cases that kind cannot produce."""
 
+import html
 import json
+import re
+import tomllib
 from contextlib import contextmanager
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -11,6 +14,7 @@ import pytest
 
 from gpu_conformance import bundled, cache, target
 from gpu_conformance.errors import ConformanceError
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.hubs.health import HubLost
 from gpu_conformance.lint import tracing  # noqa: F401 - Or each run here would import it anew.
@@ -35,6 +39,7 @@ class World:
         self.counts = {"cpu": 0, "gpu-a": 1, "gpu-b": 1}
         self.spoil, self.spawn_error, self.on_close = lambda server: None, None, lambda: None
         self.servers = {}
+        self.assumptions = []
         self.log, self.most_held, self.live = [], 0, {}
         monkeypatch.setattr(target.Target, "_open", lambda opened: self.open(opened))
         monkeypatch.setenv(cache.VARIABLE, str(pytester.path / "cache"))
@@ -43,6 +48,7 @@ class World:
         (pytester.path / "gpu-conformance.toml").write_text('cluster = "kind"')
 
     def open(self, opened):
+        opened.assumptions += self.assumptions
         opened.stack.callback(lambda: self.on_close())
         limits = {n: {"extra_resource_limits": {self.resource: c}} for n, c in self.counts.items()}
         profiles = [{"display_name": n, "kubespawner_override": o} for n, o in limits.items()]
@@ -350,6 +356,54 @@ def test_a_waiver_leaves_what_it_blocks_unproven_and_pytest_agrees(world):
     assert [each["matched"] for each in world.report["waivers"]] == [True, False]
     junit = (world.pytester.path / "junit.xml").read_text()
     assert "waived: SPN-1, until 2999-01-01: known" in junit
+
+
+def test_an_unlisted_assumption_is_inconclusive_until_the_printed_lines_are_pasted(world):
+    awkward = 'claim "home"\\' + "x" * 700
+    world.assumptions = [Assumption("Secret hf-token", "a stub"), Assumption("placement", "fitted")]
+    world.spoil = lambda server: server.assumptions.append(
+        Assumption(awkward, "an empty folder", (server.variant.id,))
+    )
+    file = world.pytester.path / "gpu-conformance.toml"
+    file.write_text('cluster = "kind"\nassume = ["module ldap3", "claim"]')
+    spawns = SPAWN, "-k", "spawns"
+
+    assert world.run(*spawns, "--assume", "placement") == 75
+    assert world.having("inconclusive") == [("RUN-8", None)]
+    assert [tuple(each.values()) for each in world.report["assumptions"]] == [
+        ("Secret hf-token", "a stub", [], False),
+        (awkward, "an empty folder", ["cpu", "gpu-a", "gpu-b"], False),
+        ("placement", "fitted", [], True),
+    ]
+    folder = world.report_path.parent
+    assert 'name="RUN-8"' in (folder / "junit.xml").read_text()
+    in_html = html.unescape((folder / "report.html").read_text())
+    for shown in (in_html, (folder / "report.md").read_text(), world.text):
+        assert "Secret hf-token - a stub" in shown
+        (lines,) = re.findall(r"assume = \[\n.*?\n]", shown, re.DOTALL)
+        assert tomllib.loads(lines) == {
+            "assume": ["module ldap3", "claim", "placement", "Secret hf-token", awkward]
+        }
+
+    file.write_text(f'cluster = "kind"\n{lines}')
+    assert world.run(*spawns) == 0
+    assert all(each["accepted"] for each in world.report["assumptions"])
+    assert "not needed in this run: module ldap3, claim\n" in world.text
+    assert "assume = [" not in world.text
+
+
+def test_a_failure_wins_over_an_unlisted_assumption_which_is_still_reported(world, monkeypatch):
+    world.assumptions = [Assumption("placement", "fitted")]
+    assert world.run(SPAWN, "--profile=cpu") == 1
+    assert world.having("failed") == [("RUN-1", None)]
+
+    def fail_to_open(opened):
+        opened.assumptions += world.assumptions
+        raise ConformanceError("the hub does not start")
+
+    monkeypatch.setattr(target.Target, "_open", fail_to_open)
+    assert world.run() == 1
+    assert world.having("inconclusive") == [("RUN-8", None)]
 
 
 def test_the_report_folder_is_the_baseline_also_past_a_run_that_wrote_no_report(world):

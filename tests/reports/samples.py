@@ -8,6 +8,7 @@ import zlib
 from dataclasses import replace
 
 from gpu_conformance.errors import ConformanceError, Finding
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.rehearsal import Rehearsal, Seat
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.evidence.variant import Adaptation
@@ -138,6 +139,8 @@ def saying(text):
         simulated=True,
         adaptations=[Adaptation(text, text)],
         not_proven=[text],
+        assumptions=[Assumption(text, text, (text,)), Assumption(f"{text}!", text, accepted=True)],
+        listed_assumptions=[f"{text}!", f"{text}?"],
         throughputs=[Throughput(text, text, 1.0)],
         starts=[start],
         rehearsal=Rehearsal(text, [Seat(text, start, (text,), error=error)]),

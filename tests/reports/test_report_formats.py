@@ -1,4 +1,5 @@
 import re
+import tomllib
 from dataclasses import replace
 
 import pyte
@@ -119,7 +120,9 @@ def test_a_junit_failure_has_its_cause_and_its_fix():
 def test_markdown_has_foreign_text_only_in_code_spans():
     text = markdown.render(samples.saying(NASTY))
     assert "@octocat" in text
-    for line in text.splitlines()[2:]:
+    before, setting, after = re.split(r"(?m)^ {0,3}```(?:toml)?$", text)
+    assert list(tomllib.loads(setting)) == ["assume"]
+    for line in (before + after).splitlines()[2:]:
         outside = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", line)
         assert not re.search(r"[@<\[`]|https|heading|forged", outside)
         assert outside.count("|") == line.count("|") or not line.startswith("|")

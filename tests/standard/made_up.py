@@ -115,6 +115,7 @@ class Server:
         self.terminal, self.cuda = Terminal(path="/usr/bin/nvidia-smi", exit_code=0), cuda(count)
         self.installed = {name: framework(name, count) for name in TITLES}
         self.stopped, self.notebooks = Stopped(False, 0, 1), []
+        self.assumptions = []
 
     def framework(self, name):
         return self.installed.get(name) or Framework(name=name, installed=False)

@@ -14,7 +14,7 @@ from gpu_conformance.settings import Settings, flag
 
 _REPEATED = (
     *("values", "values_key", "set", "profile", "spawn_options", "group", "keep_setting"),
-    *("test_user", "upgrade_from"),
+    *("test_user", "upgrade_from", "assume"),
 )
 _FLAGS = {
     "cluster": ("kind|gke|context:NAME", "the cluster; without a target, no requirement runs"),
@@ -44,6 +44,7 @@ _FLAGS = {
     "images": ("real|stand-in", "run the config's images, or the suite's in their place (real)"),
     "group": ("NAME", "put the test users in this hub group too; may be repeated"),
     "keep_setting": ("NAME", "do not adapt this setting; may be repeated"),
+    "assume": ("NAME", "accept this assumption too, beside those in the file; may be repeated"),
     "max_gpus": ("N", "hold at most this many GPUs at once (all that are free)"),
     "report_dir": ("DIR", "for the reports and executed notebooks (gpu-conformance-report)"),
     "baseline": ("FILE|DIR", "an earlier report.json, to say what changed since"),

@@ -13,7 +13,7 @@ from gpu_conformance import bundled, redaction
 from gpu_conformance.errors import ConformanceError, Inconclusive, UsageError
 from gpu_conformance.plugin.outcomes import OUTCOME, Outcomes, skip_reason
 from gpu_conformance.plugin.session import Session
-from gpu_conformance.reports import content, platforms, terminal, writing
+from gpu_conformance.reports import assuming, content, platforms, terminal, writing
 from gpu_conformance.reports.gating import baseline, gate
 from gpu_conformance.reports.verdict import (
     CLEANED_UP,
@@ -103,6 +103,8 @@ class Reporting:
         if not stopped and not self._has_problem():
             self._demand_proof(session)
         report = self._make_report(session, stopped, is_broken_off)
+        if unlisted := assuming.unlisted_result(report.assumptions):
+            report = replace(report, results=[*report.results, unlisted])
         self._report = redaction.data(gate.apply(report, self._baseline, self._settings))
         for result in self._report.results[len(self._results) :]:
             _tell_pytest(session, result)
@@ -165,6 +167,7 @@ class Reporting:
             *(adaptation for server in servers for adaptation in server.adaptations),
         ]
         of_servers = dict.fromkeys(line for server in servers for line in server.not_proven)
+        assumed = [*target.assumptions, *(each for s in servers for each in s.assumptions)]
         return Report(
             target.description,
             list(self._results),
@@ -192,6 +195,8 @@ class Reporting:
             platforms=[self._platform(server) for server in servers if server.has_started],
             offered=_offered(target),
             waivers=self._waivers,
+            assumptions=assuming.mark_accepted(assumed, self._settings.assume),
+            listed_assumptions=self._settings.assume,
         )
 
     def _platform(self, server: Server) -> Platform:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpu_conformance.errors import Finding
-from gpu_conformance.reports import timing
+from gpu_conformance.reports import assuming, timing
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, ranges
 from gpu_conformance.reports.verdict import Outcome, Platform, Report, Result, Verdict, unproven
 
@@ -94,6 +94,7 @@ def sections(report: Report) -> dict[str, list[str]]:
         ),
         "Changes since the baseline": _changes(report),
         "Waivers": _waivers(report),
+        assuming.ACCEPTED_TITLE: assuming.accepted_lines(report),
         "Not proven": _not_proven(report),
         "Adapted for the test": map(str, report.adaptations),
     }

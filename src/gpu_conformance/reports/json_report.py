@@ -65,6 +65,7 @@ def document(report: Report) -> dict[str, Any]:
         "starts": [timing.start_json(start) for start in report.starts],
         "rehearsal": report.rehearsal and timing.rehearsal_json(report.rehearsal),
         "not_proven": report.not_proven,
+        "assumptions": [dataclasses.asdict(each) for each in report.assumptions],
         "adaptations": [dataclasses.asdict(adaptation) for adaptation in report.adaptations],
         "waivers": [
             {**dataclasses.asdict(each), "matched": each not in unused} for each in report.waivers

@@ -7,7 +7,7 @@ image or HTML of it.
 import re
 from collections.abc import Iterable, Iterator
 
-from gpu_conformance.reports import content, text
+from gpu_conformance.reports import assuming, content, text
 from gpu_conformance.reports.matrix import Matrix, ranges
 from gpu_conformance.reports.verdict import Outcome, Report
 
@@ -31,19 +31,34 @@ def render(report: Report) -> str:
         f"{counts or 'No results'} on {_code(report.target)}",
     ]
     listed = {**content.sections(report), "Versions": list(content.versions(report))}
+    to_paste = _to_paste(report)
     sections = {
         "Problems": list(_problems(report)),
+        assuming.UNLISTED_TITLE: [f"- {_code(line)}" for line in assuming.unlisted_lines(report)],
         "Results": list(_matrix(report)),
         **{title: [f"- {_code(line)}" for line in lines] for title, lines in listed.items()},
     }
     sections = {title: lines for title, lines in sections.items() if lines}
     # The short sections take their room first, so that a long one crowds out only itself.
-    room = MOST_BYTES - _size(head) - 200 * (len(sections) + 2)
+    room = MOST_BYTES - _size(head) - _size(to_paste) - 200 * (len(sections) + 2)
     for index, title in enumerate(sorted(sections, key=lambda each: _size(sections[each]))):
         sections[title] = _within(sections[title], room // (len(sections) - index))
         room -= _size(sections[title])
+    if to_paste:
+        sections[assuming.UNLISTED_TITLE] += to_paste
     body = (line for title, lines in sections.items() for line in ["", f"### {title}", "", *lines])
     return "\n".join([*head, *body, "", _code(content.cost(report)), ""])
+
+
+def _to_paste(report: Report) -> list[str]:
+    """The `assume` setting in a code block. It is given whole or not at all."""
+    setting = text.plain(assuming.setting_to_paste(report))
+    if not setting:
+        return []
+    if _size([setting]) > MOST_BYTES // 2:
+        return ["", "The lines to paste into the settings are in `report.html`."]
+    # Each name is on a line of its own, in quotes, so none can close the fence.
+    return ["", " ".join(assuming.how_to_paste(report)), "", "```toml", setting, "```"]
 
 
 def _size(lines: Iterable[str]) -> int:

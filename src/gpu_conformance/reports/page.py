@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from gpu_conformance.cache import Cache, fingerprint
 from gpu_conformance.errors import UsageError
-from gpu_conformance.reports import charts, content, text
+from gpu_conformance.reports import assuming, charts, content, text
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, Matrix
 from gpu_conformance.reports.notebooks import Notebook
 from gpu_conformance.reports.verdict import Outcome, Platform, Report, Result
@@ -41,6 +41,7 @@ def render(report: Report, notebooks: Sequence[Notebook], left_out: int) -> str:
     anchors = {id(result): f"evidence-{number}" for number, (result, _) in enumerate(evidence)}
     contents = {
         "problems": problems and "Problems",
+        "assumptions": assuming.unlisted_lines(report) and "Assumptions",
         "matrix": matrix.rows and "Requirements",
         "class": report.rehearsal and "Class rehearsal",
         "starts": timelines and "Start times",
@@ -52,6 +53,7 @@ def render(report: Report, notebooks: Sequence[Notebook], left_out: int) -> str:
     }
     return _template().render(
         report=report,
+        assuming=assuming,
         content=content,
         signature=text.SIGNATURE,
         style=Markup(style),

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from gpu_conformance.errors import Finding
-from gpu_conformance.reports import content, text
+from gpu_conformance.reports import assuming, content, text
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, Cell, Matrix, ranges
 from gpu_conformance.reports.text import printable
 from gpu_conformance.reports.verdict import Outcome, Report, Result
@@ -42,13 +42,20 @@ def summary(report: Report) -> str:
         text.line(report.target): list(_matrix(report.results)),
         "Problems": list(_problems(report)),
         **content.sections(report),
+        assuming.UNLISTED_TITLE: assuming.unlisted_lines(report),
     }
     blocks = (
         "\n".join([title, *(f"  {text.line(line)}".rstrip() for line in lines)])
         for title, lines in sections.items()
         if lines
     )
-    return printable("\n\n".join([*blocks, content.cost(report)]))
+    return printable("\n\n".join([*blocks, *_to_paste(report), content.cost(report)]))
+
+
+def _to_paste(report: Report) -> list[str]:
+    """The setting is neither indented nor wrapped, so that it can be copied as it stands."""
+    setting = assuming.setting_to_paste(report)
+    return ["\n".join(assuming.how_to_paste(report)), setting] if setting else []
 
 
 def _matrix(results: Sequence[Result]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.evidence.starts import Start
 from gpu_conformance.evidence.variant import Adaptation
@@ -19,6 +20,7 @@ KEPT_ITS_VARIANTS = "RUN-4"
 REACHED_A_CONCLUSION = "RUN-5"
 STARTS_AS_FAST = "RUN-6"
 COMPUTES_AS_FAST = "RUN-7"
+LISTS_ITS_ASSUMPTIONS = "RUN-8"
 RUN_REQUIREMENTS = {
     TESTED_A_GPU: ("MUST", "The run proves that a server has a GPU."),
     CLEANED_UP: ("MUST", "The run removes all that it made."),
@@ -27,6 +29,7 @@ RUN_REQUIREMENTS = {
     REACHED_A_CONCLUSION: ("MUST", "No result stays inconclusive, run after run."),
     STARTS_AS_FAST: ("SHOULD", "A server starts about as fast as in the baseline."),
     COMPUTES_AS_FAST: ("SHOULD", "A GPU computes about as fast as in the baseline."),
+    LISTS_ITS_ASSUMPTIONS: ("MUST", "The settings list every assumption that the run makes."),
 }
 """The level and the statement of each."""
 GATE_REQUIREMENTS = (KEPT_ITS_VARIANTS, REACHED_A_CONCLUSION, STARTS_AS_FAST, COMPUTES_AS_FAST)
@@ -88,7 +91,7 @@ class Result:
     details: Sequence[str] = ()
     had_gpu: bool = False
     case: str | None = None
-    """Which of the team's notebooks it is about or, from RUN-5 on, what was compared."""
+    """Which of the team's notebooks it is about or, in RUN-5 to RUN-7, what was compared."""
     level: str = "MUST"
     statement: str = ""
     """The requirement, in one sentence."""
@@ -225,6 +228,10 @@ class Report:
     """None without --baseline."""
     waivers: Sequence[Waiver] = ()
     """All that the settings hold."""
+    assumptions: Sequence[Assumption] = ()
+    """What the run replaced and could not check, one for each name."""
+    listed_assumptions: Sequence[str] = ()
+    """The names under `assume` in the settings, whether or not the run needed them."""
 
     @property
     def unused_waivers(self) -> list[Waiver]:

@@ -98,7 +98,8 @@ def _judged(found: Sequence[Change], settings: Settings) -> Iterator[Result]:
 
 def _repeated(results: Sequence[Result], limit: int) -> Iterator[Result]:
     for each in results:
-        if each.inconclusive_runs >= limit:
+        # An unlisted assumption is a limit of the test, however often it comes. No user meets it.
+        if each.inconclusive_runs >= limit and each.requirement != verdict.LISTS_ITS_ASSUMPTIONS:
             runs = f"{each.inconclusive_runs} run{'s' * (each.inconclusive_runs > 1)} in a row"
             message = f"{each.label} has been inconclusive for {runs}: {each.message}"
             id = verdict.REACHED_A_CONCLUSION
