@@ -19,23 +19,26 @@ class Halted(KeyboardInterrupt):
 
 
 _halts: list[Halted] = []
+_stoppable_waits: list[threading.Event] = []
+_interrupted_at = -math.inf
 
 
 def interruptible() -> AbstractContextManager[None]:
     """Treat SIGTERM and SIGHUP as Ctrl-C. One that closely follows another is dropped:
     tox, for one, repeats the terminal's, which would cut the way to the clean-up short.
     """
-    last = -math.inf
+    global _interrupted_at
 
     def interrupt(number: int, frame: FrameType | None) -> None:
-        nonlocal last
-        if time.monotonic() - last < _REPEAT_SECONDS:
+        global _interrupted_at
+        if _is_repeat():
             _keep_cleaning(number, frame)
             return
-        last = time.monotonic()
+        _interrupted_at = time.monotonic()
         raise _halts.pop() if _halts else KeyboardInterrupt(signal.Signals(number).name)
 
     _halts.clear()
+    _interrupted_at = -math.inf
     return _handled_by(interrupt)
 
 
@@ -46,8 +49,18 @@ def halt(reason: str) -> None:
 
 
 def shielded() -> AbstractContextManager[None]:
-    """Let the block finish, whichever of those signals arrive."""
+    """Let the block finish, whichever of those signals arrive. They end only a `stoppable_wait`."""
     return _handled_by(_keep_cleaning)
+
+
+@contextmanager
+def stoppable_wait(stop: threading.Event) -> Iterator[None]:
+    """Set `stop` if Ctrl-C or SIGTERM arrives while the block runs, shielded, in any thread."""
+    _stoppable_waits.append(stop)
+    try:
+        yield
+    finally:
+        _stoppable_waits.remove(stop)
 
 
 @contextmanager
@@ -65,10 +78,25 @@ def deferred() -> Iterator[list[int]]:
             signal.raise_signal(number)
 
 
+def _is_repeat() -> bool:
+    return time.monotonic() - _interrupted_at < _REPEAT_SECONDS
+
+
 def _keep_cleaning(number: int, frame: FrameType | None) -> None:
-    # From a thread, since the interrupted code may be in the middle of writing a line.
-    message = "Still cleaning up; the run ends when nothing is left"
-    threading.Thread(target=progress.say, args=(message,), daemon=True).start()
+    # A closed terminal is no reason to leave things behind.
+    is_deliberate = number != signal.SIGHUP and not _is_repeat()
+    waits = list(_stoppable_waits) if is_deliberate else []
+
+    def respond() -> None:
+        if waits:
+            progress.say("No longer waiting; finishing the rest of the clean-up")
+        else:
+            progress.say("Still cleaning up; the run ends when nothing is left")
+        for stop in waits:
+            stop.set()
+
+    # From a thread, since the interrupted code may hold a lock, or be writing a line.
+    threading.Thread(target=respond, daemon=True).start()
 
 
 @contextmanager

@@ -132,6 +132,9 @@ class MemoryKube(Kube):
             if place.rpartition("/")[0] == path and _is_selected(item, query):
                 yield {"type": kind, "object": item}
 
+    def retry_in_outage(self, request):
+        return request()
+
     def _call(self, method, path, query, body=None, media="json"):
         if not _parts(path)[2]:
             return _discovery(path)

@@ -6,6 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from gpu_conformance.clusters import gke
+from gpu_conformance.net import outage
 from gpu_conformance.settings import Settings
 
 # Checking the one key again at each connection would be the slowest part of these tests.
@@ -30,6 +31,7 @@ def fake(tmp_path, monkeypatch):
     monkeypatch.setattr(serialization, "load_pem_private_key", _load_key)
     monkeypatch.setattr(api, "_PAUSES", (0, 0, 0))
     monkeypatch.setattr(operations, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(outage, "_PAUSE_SECONDS", 0)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
     with FakeGke() as server:
         for name, value in server.environment(tmp_path).items():

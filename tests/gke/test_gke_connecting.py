@@ -1,3 +1,4 @@
+import base64
 import json
 import socket
 import sys
@@ -12,6 +13,8 @@ import pytest
 from gpu_conformance.clusters.gke import parse_pool
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.kube.client import Kube
+from gpu_conformance.net import outage
+from tests.cluster.test_login import write
 from tests.gke.front import Front
 
 OVERRIDE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER"
@@ -262,3 +265,63 @@ def test_only_endpoints_that_are_on_count():
     ]:
         config = {"dnsEndpointConfig": {"endpoint": "c"}, "ipEndpointsConfig": {**older, **ip}}
         assert enabled({"endpoint": "c", "controlPlaneEndpointsConfig": config}) == hosts
+
+
+def write_context_at(tmp_path, fake, front, user, **cluster):
+    authority = {"certificate-authority-data": base64.b64encode(front.ca_pem).decode()}
+    write(tmp_path / "kubeconfig", fake.context, front.url, cluster or authority, **user)
+
+
+@pytest.mark.parametrize("kind", ["token", "tokenFile", "token and plugin"])
+def test_a_static_token_gives_way_to_google_credentials(
+    fake, front, connect, stack, tmp_path, kind
+):
+    (tmp_path / "token").write_text("static")
+    users = {
+        "token": {"token": "static"},
+        "tokenFile": {"tokenFile": "token"},
+        "token and plugin": {"token": "static", "exec": {"command": sys.executable}},
+    }
+    write_context_at(tmp_path, fake, front, users[kind])
+    fake.cluster.control_plane_endpoints_config = {"ip_endpoints_config": {"enabled": False}}
+
+    kube = Kube(connect().access(stack))
+    fake.revoke_tokens()
+
+    assert kube.get("/version") == {"gitVersion": "v1"}
+    assert fake.accepts(kube.environment["HELM_KUBETOKEN"])
+    helms_config = json.loads(Path(kube.environment["KUBECONFIG"]).read_text())
+    assert helms_config["users"][0]["user"] == {}
+
+
+def test_a_static_token_is_used_if_google_credentials_do_not_work(
+    fake, upstream, connect, stack, tmp_path
+):
+    with Front(fake, upstream, None, "upstream", dns=True) as front:
+        write_context_at(tmp_path, fake, front, {"token": "static"})
+        fake.permissions.remove("container.clusters.connect")
+        assert connect().access(stack).token is None
+        fake.permissions.clear()
+        assert connect().access(stack).token is None
+
+
+def test_a_server_that_the_context_does_not_verify_gets_no_google_token(
+    fake, upstream, connect, stack, tmp_path
+):
+    with (
+        Front(fake, upstream, None, "upstream") as unverified,
+        Front(fake, upstream, None, "upstream") as endpoint,
+    ):
+        insecure = {"insecure-skip-tls-verify": True}
+        write_context_at(tmp_path, fake, unverified, {"token": "static"}, **insecure)
+        assert Kube(connect().access(stack)).get("/version") == {"gitVersion": "v1"}
+    assert (len(unverified.tokens), len(endpoint.tokens)) == (0, 1)
+
+
+def test_clean_up_waits_for_an_endpoint_to_answer(fake, serve, connect, stack):
+    answers = [(503, b"")] * 5 + [(200, b"{}")]
+    with Front(fake, serve(lambda path: answers.pop(0)), None, "upstream"):
+        assert "answers 503" in str(failure(connect().access, stack))
+        with outage.cleaning_up():
+            assert connect().access(stack).context == fake.context
+    assert answers == []

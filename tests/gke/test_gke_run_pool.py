@@ -2,9 +2,11 @@ import threading
 
 import pytest
 
+from gpu_conformance import progress
 from gpu_conformance.clusters.gke import operations, parse_pool, run_pool, tolerations
 from gpu_conformance.errors import ConformanceError, Inconclusive
 from gpu_conformance.lease import Lease
+from gpu_conformance.net import outage
 from tests.gke.fake import ACT_AS, QUOTA, STOCKOUT, node_labels, node_taints
 
 
@@ -240,3 +242,24 @@ def test_a_pool_that_will_not_go_is_reported(fake, connect, lease, monkeypatch):
     with pytest.raises(ConformanceError) as caught:
         left.remove()
     assert [finding.id for finding in caught.value.findings] == ["pool-left", "permission-missing"]
+
+
+@pytest.mark.parametrize("call", ["get_pool", "delete_pool", "get_operation"])
+def test_deletion_outlasts_an_outage_of_the_api(fake, add, stack, lease, call):
+    add()
+    fake.faults[call] = ["drop", (503, "Down."), (429, "Slow down.")] * 4
+    said = []
+    with progress.heard_by(said.append):
+        stack.close()
+    assert (fake.faults[call], lease.name in fake.pools) == ([], False)
+    assert any("waiting for GKE's Container API" in line for line in said)
+
+
+def test_an_outage_that_does_not_end_is_waited_for_once(fake, connect, lease, monkeypatch):
+    fake.add_pool(lease.name, "e2-medium", config={"labels": lease.labels})
+    (left,) = connect().leftovers()
+    monkeypatch.setattr(outage, "LIMIT_SECONDS", 0)
+    fake.faults["delete_pool"] = [(503, "Down.")]
+    with pytest.raises(ConformanceError) as caught:
+        left.remove()
+    assert [finding.id for finding in caught.value.findings] == ["pool-left", "gke-api-unavailable"]

@@ -13,8 +13,10 @@ from kubernetes import client
 from gpu_conformance import files, redaction
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.kube import Json, Node, Pod
+from gpu_conformance.kube import proxy, tls
 from gpu_conformance.kube.access import Access
 from gpu_conformance.kube.login import Login
+from gpu_conformance.net import outage
 
 T = TypeVar("T")
 
@@ -23,8 +25,9 @@ _TIMEOUT_SECONDS = 30
 # A watch that a NAT or a load balancer drops in silence is noticed only after this long.
 _WATCH_SECONDS = 45
 _WATCH_SLACK_SECONDS = 10
-_BUSY = (429, 500, 502, 503, 504)
 _PAUSES = (0.2, 1, 2)
+# Enough for the API server to restart. A kind cluster that is away for longer is gone.
+_KIND_OUTAGE_SECONDS = 30
 _BASE = r"(/api/v1|/apis/[^/]+/[^/]+)"
 # The key that Kubernetes always has in its answer to a GET, by the first pattern that fits.
 _KEYS = {
@@ -53,6 +56,8 @@ class KubeError(ConformanceError):
         known = None if is_policy else _FINDINGS.get(status)
         super().__init__(message, findings=[Finding(known[0], message, known[1])] if known else ())
         self.status, self.ends_run = status, bool(known)
+        self.is_transient = status in (0, 408, 429) or status >= 500
+        """Whether the same request may work later."""
 
 
 class Kube:
@@ -60,6 +65,7 @@ class Kube:
         self._access, self._login = access, Login(access)
         self._api = self._login.rest_client()
         self._resources: dict[str, list[Json]] = {}
+        self._has_answered = False
 
     @property
     def environment(self) -> dict[str, str]:
@@ -165,22 +171,37 @@ class Kube:
         except KubeError as error:
             return [f"(no log: {error})"]
 
+    def retry_in_outage(self, request: Callable[[], T]) -> T:
+        """Return the result of `request`. During clean-up, repeat it while the cluster is away."""
+        access = self._access
+        is_kind = access.is_local or (
+            access.context.startswith("kind-") and proxy.is_local(self._login.host)
+        )
+        if is_kind and not self._has_answered:
+            return request()
+        limit = _KIND_OUTAGE_SECONDS if access.is_local else None
+        return outage.retry(outage.KUBERNETES, request, limit)
+
     def _call(
         self, method: str, path: str, query: dict[str, str], body: Any = None, media: str = "json"
     ) -> Json:
         """Outlasts a busy server and a broken connection. A POST that may have worked does not."""
         began, pauses = time.monotonic(), list(_PAUSES)
-        while True:
-            try:
-                with self._request(method, path, query, body=body, media=media) as response:
-                    return _document(response.read(), self._login.host, _key(method, path))
-            except KubeError as error:
-                is_passing = (
-                    error.status == 429 if method == "POST" else error.status in (0, *_BUSY)
-                )
-                if not is_passing or not pauses or time.monotonic() - began > _CONNECT_SECONDS:
-                    raise
-                time.sleep(pauses.pop(0))
+
+        def send() -> Json:
+            while True:
+                try:
+                    with self._request(method, path, query, body=body, media=media) as response:
+                        return _document(response.read(), self._login.host, _key(method, path))
+                except KubeError as error:
+                    if method == "POST" and error.status != 429:
+                        error.is_transient = False
+                    is_late = time.monotonic() - began > _CONNECT_SECONDS
+                    if not error.is_transient or not pauses or is_late:
+                        raise
+                    time.sleep(pauses.pop(0))
+
+        return self.retry_in_outage(send)
 
     @contextmanager
     def _request(
@@ -206,6 +227,7 @@ class Kube:
 
         try:
             response = send()
+            self._has_answered = True
             if response.status == 401:
                 response.close()
                 self._login.renew()
@@ -222,7 +244,9 @@ class Kube:
                 response.release_conn()
         except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
             cause = " ".join(str(getattr(error, "reason", None) or error).split())
-            raise KubeError(f"cannot reach the cluster at {self._login.host}: {cause}") from None
+            failure = KubeError(f"cannot reach the cluster at {self._login.host}: {cause}")
+            failure.is_transient = not tls.is_untrusted(error)
+            raise failure from None
 
 
 def if_allowed(read: Callable[[], T]) -> T | None:

@@ -68,6 +68,12 @@ def missing_plugin(access: Access) -> str | None:
     return None
 
 
+def has_static_token(access: Access) -> bool:
+    """Return whether the context logs in with a token that the suite has no way to renew."""
+    user = _part(_of(access), access.context, "user")
+    return "token" in user or "tokenFile" in user
+
+
 def split_url(text: str) -> SplitResult | None:
     """None unless it is an HTTP or HTTPS URL with a sound host and port."""
     try:

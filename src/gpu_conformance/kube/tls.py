@@ -10,3 +10,9 @@ def context(*, ca_file: str | None = None, ca_text: str | None = None) -> ssl.SS
     # demands. The websocket client makes a bare context, which never has it.
     trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return trust
+
+
+def is_untrusted(error: Exception) -> bool:
+    """Return whether a connection failed on the server's certificate, which no wait will fix."""
+    # The Kubernetes client keeps only the text of the error.
+    return "CERTIFICATE_VERIFY_FAILED" in str(error)

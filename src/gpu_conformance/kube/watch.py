@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Event, Json, Pod
 from gpu_conformance.kube.client import Kube, KubeError
+from gpu_conformance.net import outage
 
 T = TypeVar("T")
 
@@ -20,9 +21,10 @@ _TICK_SECONDS = 0.2
 def wait(
     check: Callable[[], T | None], timeout: float, changed: threading.Condition | None = None
 ) -> T | None:
-    deadline, changed = time.monotonic() + timeout, changed or threading.Condition()
+    deadline = outage.clock() + timeout
+    changed = changed or threading.Condition()
     while not (result := check()):
-        if time.monotonic() >= deadline:
+        if outage.clock() >= deadline:
             return None
         with changed:
             changed.wait(_TICK_SECONDS)
@@ -53,7 +55,15 @@ class Mirror:
         threading.Thread(target=self._follow, args=(version,), name="watch", daemon=True).start()
 
     def items(self, key: str | None = None) -> list[Json]:
-        """Raises KubeError, rather than give stale objects, while the cluster is out of reach."""
+        """Raises KubeError, rather than give stale objects, while the cluster is out of reach.
+
+        During clean-up, it first waits for the cluster to come back.
+        """
+        if self._error and not self._closed.is_set():
+            return self._kube.retry_in_outage(lambda: self._current_items(key))
+        return self._current_items(key)
+
+    def _current_items(self, key: str | None) -> list[Json]:
         with self._changed:
             if self._error:
                 raise self._error

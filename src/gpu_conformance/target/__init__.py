@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from types import ModuleType
 
@@ -11,6 +12,7 @@ from gpu_conformance.hubs.base import Hub
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
 from gpu_conformance.modes import Mode
+from gpu_conformance.net import outage
 from gpu_conformance.target.opening import Opening
 
 _WAYS = {Mode.KIND: "kind", Mode.DEPLOY: "beside", Mode.NAMESPACE: "running", Mode.URL: "running"}
@@ -67,7 +69,7 @@ class Target(Opening):
             hub.terms.check()
 
     def close(self, first: Callable[[], None] | None = None) -> None:
-        """Each step is tried, whichever fail."""
+        """Each step is tried, whichever fail, and waits for an API server that is away."""
         errors: list[ConformanceError] = []
 
         def attempt(step: Callable[[], None]) -> None:
@@ -76,13 +78,22 @@ class Target(Opening):
             except ConformanceError as error:
                 errors.extend(_with_earlier(error))
 
-        try:
-            if first:
-                attempt(first)
-        finally:
-            attempt(self.stack.close)
+        with outage.cleaning_up():
+            try:
+                if first:
+                    self._await_cluster()
+                    attempt(first)
+            finally:
+                attempt(self.stack.close)
         if errors:
             raise merged(errors, self._leftovers())
+
+    def _await_cluster(self) -> None:
+        """Wait for the API server, without which a running hub cannot stop a server."""
+        hub = self._hub
+        if isinstance(hub, Hub) and hub.terms.is_production and hub.cluster:
+            with suppress(ConformanceError):  # The steps that need it report this.
+                hub.watch.kube.get("/version")
 
     @property
     def _way(self) -> ModuleType:

@@ -20,7 +20,9 @@ from gpu_conformance.clusters.gke.tokens import Tokens
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.kube.proxy import is_local
+from gpu_conformance.net import outage
 
+_NAME = "GKE's Container API"
 _OVERRIDE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER"
 _READ, _CHANGE = "container.clusters.get", "container.clusters.update"
 _READ_SECONDS, _CHANGE_SECONDS = 10, 60
@@ -29,7 +31,10 @@ _RETRY_SECONDS = 15
 
 
 class Api:
-    """Reads are tried again after a passing failure. Changes are not: one may have been made."""
+    """Reads are tried again after a passing failure. A creation is not: it may have been made.
+
+    During clean-up, reads and deletions wait for the end of an outage.
+    """
 
     def __init__(self, name: ClusterName) -> None:
         self._name, self._url = name, _url()
@@ -69,7 +74,10 @@ class Api:
 
     def delete_pool(self, name: str) -> Json:
         request, action = {"name": self._pool_path(name)}, f"delete the node pool {name}"
-        return self._call(self._client.delete_node_pool, action, _CHANGE, _CHANGE_SECONDS, request)
+        method = self._client.delete_node_pool
+        return outage.retry(
+            _NAME, lambda: self._call(method, action, _CHANGE, _CHANGE_SECONDS, request)
+        )
 
     def _pool_path(self, name: str) -> str:
         return f"{self._name.path}/nodePools/{name}"
@@ -85,7 +93,9 @@ class Api:
                 if not error.is_transient or time.monotonic() >= give_up:
                     raise
             time.sleep(pause)
-        return self._call(method, action, permission, _READ_SECONDS, request)
+        return outage.retry(
+            _NAME, lambda: self._call(method, action, permission, _READ_SECONDS, request)
+        )
 
     def _call(
         self, method: Callable[..., Any], action: str, permission: str, timeout: int, request: Json

@@ -1,13 +1,14 @@
 """One GKE cluster: how to reach it, and what its pools are."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pydantic
 
+from gpu_conformance import progress
 from gpu_conformance.clusters.gke import node_pools, operations
 from gpu_conformance.clusters.gke.failures import GkeError
 from gpu_conformance.clusters.gke.name import ClusterName, parse_name, region, unnamed
@@ -97,12 +98,47 @@ class Gke:
             self.notes.append(f"GKE calls the cluster degraded: {operations.complaints(cluster)}")
 
     def access(self, stack: ExitStack) -> Access:
+        """Return the way into Kubernetes, preferring credentials that can be renewed.
+
+        A static token may expire before the run has cleaned up, so it is the last resort.
+        """
+        context = self._own
+        if context is None:
+            return self._endpoint_access(stack)
+        if not kubeconfig.has_static_token(context):
+            return context
+        if renewable := self._google_access(stack, context):
+            progress.say(
+                "Logging in with the application default credentials, because the token of "
+                f"the context {context.context} cannot be renewed"
+            )
+        return renewable or context
+
+    def _endpoint_access(self, stack: ExitStack) -> Access:
         from gpu_conformance.clusters.gke import endpoints
 
-        if self._own:
-            return self._own
         token = self._needed_api().tokens.get
         return endpoints.access(stack, self.name, self._cluster, self._endpoint, token)
+
+    def _google_access(self, stack: ExitStack, context: Access) -> Access | None:
+        """Return access with Google's credentials in place of the context's, if those work."""
+        from gpu_conformance.clusters.gke import endpoints
+        from gpu_conformance.kube.client import Kube, KubeError
+
+        if isinstance(self._api, GkeError):
+            return None
+        access = endpoints.access_at_context(stack, context, self._api.tokens.get)
+        if access is None:
+            with suppress(ConformanceError):
+                return self._endpoint_access(stack)
+            return None
+        try:
+            Kube(access).get("/version")
+        except KubeError as error:
+            # Any other failure says nothing about the credentials, and the next request meets it.
+            if error.status in (401, 403):
+                return None
+        return access
 
     def pools(self, nodes: Sequence[Node] = ()) -> Pools | None:
         """The team's pools, without any run's. `nodes` are all the cluster's, or none."""

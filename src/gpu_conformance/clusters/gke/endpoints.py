@@ -13,8 +13,9 @@ from gpu_conformance.clusters.gke.failures import LOG_IN
 from gpu_conformance.clusters.gke.name import ClusterName
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.kube import Json
-from gpu_conformance.kube import proxy, tls
+from gpu_conformance.kube import kubeconfig, proxy, tls
 from gpu_conformance.kube.access import Access
+from gpu_conformance.net import outage
 
 _TIMEOUT_SECONDS = 5
 _FIXES = {
@@ -22,6 +23,14 @@ _FIXES = {
     "public": "Add this machine's public address to the cluster's authorised networks.",
     "private": "Run in the cluster's VPC, or over a VPN, from one of its authorised networks.",
 }
+
+
+class _NoAccess(ConformanceError):
+    """An endpoint gives no access. `is_transient` says that it may do so later."""
+
+    def __init__(self, message: str, *findings: Finding, is_transient: bool = False) -> None:
+        super().__init__(message, findings=findings)
+        self.is_transient = is_transient
 
 
 def enabled(cluster: Json) -> dict[str, str]:
@@ -47,7 +56,30 @@ def enabled(cluster: Json) -> dict[str, str]:
 def access(
     stack: ExitStack, name: ClusterName, cluster: Json, wanted: str, token: Callable[[bool], str]
 ) -> Access:
+    """Return access through the first endpoint that answers. Clean-up waits for one to."""
+    return outage.retry(
+        outage.KUBERNETES, lambda: _first_answering(stack, name, cluster, wanted, token)
+    )
+
+
+def access_at_context(
+    stack: ExitStack, context: Access, token: Callable[[bool], str]
+) -> Access | None:
+    """Return access with `token` at the context's address, which may be the only way in.
+
+    Return None if the context does not verify its server, which then must not get the token.
+    """
+    entry, _ = kubeconfig.resolve(context)
+    if not entry["server"].startswith("https:") or entry.get("insecure-skip-tls-verify"):
+        return None
+    return Access(_kubeconfig(stack, context.context, entry), context.context, token)
+
+
+def _first_answering(
+    stack: ExitStack, name: ClusterName, cluster: Json, wanted: str, token: Callable[[bool], str]
+) -> Access:
     hosts, findings = enabled(cluster), []
+    may_come_back = False
     for kind, host in hosts.items():
         if wanted not in ("auto", kind):
             continue
@@ -55,8 +87,10 @@ def access(
         ca = "" if kind == "dns" else cluster.get("masterAuth", {}).get("clusterCaCertificate", "")
         server = f"https://[{host}]" if host.count(":") > 1 else f"https://{host}"
         if not (trouble := _trouble(kind, server, ca, token)):
-            return Access(_kubeconfig(stack, name.context, server, ca), name.context, token)
-        findings.append(trouble)
+            entry = {"server": server, **({"certificate-authority-data": ca} if ca else {})}
+            return Access(_kubeconfig(stack, name.context, entry), name.context, token)
+        findings.extend(trouble.findings)
+        may_come_back = may_come_back or trouble.is_transient
     if wanted != "auto" and (others := [kind for kind in hosts if kind != wanted]):
         state = "gives no access" if wanted in hosts else "is off"
         fix = f"Use --gke-endpoint {' or '.join(others)}."
@@ -65,12 +99,14 @@ def access(
         command = f"gcloud container clusters update {name.name} {name.flags} --enable-dns-access"
         fix = f"Run `{command}`: that endpoint needs no authorised network."
         findings.append(Finding("cluster-unreachable", "the cluster has no DNS access", fix))
-    raise ConformanceError(
-        f"cannot reach the control plane of {name}: {findings[0].evidence}", findings=findings
+    raise _NoAccess(
+        f"cannot reach the control plane of {name}: {findings[0].evidence}",
+        *findings,
+        is_transient=may_come_back,
     )
 
 
-def _trouble(kind: str, server: str, ca: str, token: Callable[[bool], str]) -> Finding | None:
+def _trouble(kind: str, server: str, ca: str, token: Callable[[bool], str]) -> _NoAccess | None:
     trust = tls.context(ca_text=base64.b64decode(ca).decode() or None)
     way = proxy.choose(server)
     via = httpx.Proxy(way.url, headers=way.headers) if way else None
@@ -85,21 +121,23 @@ def _trouble(kind: str, server: str, ca: str, token: Callable[[bool], str]) -> F
                 if status != 401:
                     break
     except httpx.HTTPError as error:
-        return Finding("cluster-unreachable", f"{place} does not answer ({error})", _FIXES[kind])
+        evidence = f"{place} does not answer ({error})"
+        finding = Finding("cluster-unreachable", evidence, _FIXES[kind])
+        return _NoAccess(evidence, finding, is_transient=not tls.is_untrusted(error))
     evidence = f"{place} answers {status}"
     if status == 401:
-        return Finding("credentials-invalid", evidence, LOG_IN)
+        return _NoAccess(evidence, Finding("credentials-invalid", evidence, LOG_IN))
     if status == 403 and kind == "dns":
         fix = "Grant container.clusters.connect, and check VPC Service Controls: see docs/gke.md."
-        return Finding("permission-missing", evidence, fix)
+        return _NoAccess(evidence, Finding("permission-missing", evidence, fix))
     if status >= 500:
-        return Finding("cluster-unreachable", evidence, "Try again: it may be in an upgrade.")
+        finding = Finding("cluster-unreachable", evidence, "Try again: it may be in an upgrade.")
+        return _NoAccess(evidence, finding, is_transient=True)
     return None
 
 
-def _kubeconfig(stack: ExitStack, context: str, server: str, ca: str) -> str:
-    """It holds no secret: the token stays in memory."""
-    cluster = {"server": server, **({"certificate-authority-data": ca} if ca else {})}
+def _kubeconfig(stack: ExitStack, context: str, cluster: Json) -> str:
+    """Write a kubeconfig with no user, and return its path. The token stays in memory."""
     document = {
         "apiVersion": "v1",
         "kind": "Config",

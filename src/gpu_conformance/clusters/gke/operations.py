@@ -10,6 +10,7 @@ from gpu_conformance.clusters.gke.spec import lease_of
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.lease import Lease
+from gpu_conformance.net.outage import cleaning_up, clock
 
 if TYPE_CHECKING:
     from gpu_conformance.clusters.gke.api import Api
@@ -23,9 +24,9 @@ _DELETIONS = 3
 
 def attempts(seconds: float) -> Iterator[None]:
     """Yields at once, and then ever more slowly until the time is up."""
-    end, pause = time.monotonic() + seconds, _FIRST_PAUSE
+    end, pause = clock() + seconds, _FIRST_PAUSE
     yield
-    while (left := end - time.monotonic()) > 0:
+    while (left := end - clock()) > 0:
         time.sleep(min(pause, left))
         pause = min(pause * 1.5, _LONGEST_PAUSE)
         yield
@@ -34,7 +35,8 @@ def attempts(seconds: float) -> Iterator[None]:
 class Outage:
     """Around each of many attempts: swallows passing failures, until they have lasted too long."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float = _OUTAGE_SECONDS) -> None:
+        self._seconds = seconds
         self._since: float | None = None
 
     def __enter__(self) -> None:
@@ -43,7 +45,7 @@ class Outage:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, GkeError) and error.is_transient:
             self._since = self._since or time.monotonic()
-            return time.monotonic() - self._since < _OUTAGE_SECONDS
+            return time.monotonic() - self._since < self._seconds
         self._since = None
         return isinstance(error, GkeError) and error.is_busy
 
@@ -69,7 +71,7 @@ def delete(
     whose answer was lost, for `appears_within` seconds.
     """
     try:
-        with progress.step(f"Deleting the node pool {lease.name}"):
+        with cleaning_up(), progress.step(f"Deleting the node pool {lease.name}"):
             cause = _delete(api, lease, creation, time.monotonic() + appears_within)
         findings: tuple[Finding, ...] = ()
     except GkeError as error:
@@ -82,7 +84,8 @@ def delete(
 
 def _delete(api: "Api", lease: Lease, creation: str | None, absent_from: float) -> str | None:
     """Why the pool is still there, if it is. Only its absence counts as success."""
-    outage, operation, failures = Outage(), None, 0
+    outage = Outage(seconds=0)  # Each request has already waited as long as clean-up may.
+    operation, failures = None, 0
     for _ in attempts(_DELETE_SECONDS):
         with outage:
             if creation and _ended(api, creation) is not None:
