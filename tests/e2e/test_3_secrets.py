@@ -24,7 +24,7 @@ SETTINGS = """
 CELLS = (
     "db_password = None",
     "import base64, os; own = os.environ['JUPYTERHUB_API_TOKEN']; print(dict(os.environ))",
-    "for each in (own, db_password, os.environ['COURSE_API_KEY']):\n"
+    "for each in (own, db_password, os.environ['COURSE']):\n"
     "    print('bare', each, *(base64.b64encode(b'-' * n + each.encode()) for n in range(3)))",
     "raise ValueError('the cell has ' + own)",
 )
@@ -32,7 +32,7 @@ TEAM_TEST = """
     import base64, json, os
     from pathlib import Path
 
-    CODE = "import os; print(os.environ['JUPYTERHUB_API_TOKEN'], os.environ['COURSE_API_KEY'])"
+    CODE = "import os; print(os.environ['JUPYTERHUB_API_TOKEN'], os.environ['COURSE'])"
 
     def test_leaks(gpu_server):
         here = Path(__file__).parent
@@ -43,7 +43,7 @@ TEAM_TEST = """
         print("the test has", *held, *encoded)
         raise RuntimeError("the error has " + " ".join(held))
 """
-CRASH = 'echo "crashing with $LICENCE_SECRET and $NOTE and $JUPYTERHUB_API_TOKEN."; exit 3'
+CRASH = 'echo "crashing with $LICENCE and $NOTE and $JUPYTERHUB_API_TOKEN."; exit 3'
 
 
 def readings(content, depth=3):
@@ -75,11 +75,11 @@ def test_no_canary_reaches_any_output(run, missing_chart, tmp_path):
     in_pod, in_log, oauth, parameter, in_environment = planted
     note = base64.b64encode(in_log.encode()).decode()
     profiles = [
-        profile("gpu-leaky", **ONE_GPU, environment={"COURSE_API_KEY": in_pod}),
+        profile("gpu-leaky", **ONE_GPU, environment={"COURSE": in_pod}),
         profile(
             "cpu-crash",
             cmd=["sh", "-c", CRASH],
-            environment={"LICENCE_SECRET": in_log, "NOTE": note},
+            environment={"LICENCE": in_log, "NOTE": note},
         ),
     ]
     if missing_chart:
@@ -122,3 +122,47 @@ def test_no_canary_reaches_any_output(run, missing_chart, tmp_path):
     written = [tmp_path / "output", junit, *filter(lambda p: p.is_file(), result.folder.rglob("*"))]
     leaks = {path: found_in(path.read_bytes(), canaries) for path in written}
     assert {path: found for path, found in leaks.items() if found} == {}
+
+
+def leaks_of(result, canaries):
+    """Return the outputs of a run that hold any of the canaries."""
+    files = [path for path in result.folder.rglob("*") if path.is_file()]
+    outputs = {"terminal": result.output.encode(), **{path: path.read_bytes() for path in files}}
+    return [name for name, content in outputs.items() if found_in(content, canaries)]
+
+
+def test_a_crash_log_keeps_no_weak_password_and_no_part_of_a_value(run, missing_chart, tmp_path):
+    signature = secrets.token_hex(16)
+    environment = {
+        "DB_PASSWORD_PROD": "purple-monkey-dishwasher",
+        "WAREHOUSE": "Server=db;Uid=lab;Pwd=hunter2hunter2",
+        "DATA": f"https://data.invalid/set?sv=1&sig={signature}",
+        "CACHE": "/scratch/model-cache",
+    }
+    script = 'echo "had $DB_PASSWORD_PROD, ${WAREHOUSE##*=}, ${DATA##*=} and $CACHE."; exit 3'
+    profiles = [profile("cpu-crash", cmd=["sh", "-c", script], environment=environment)]
+    hub = plain_hub(tmp_path, profiles) if missing_chart else z2jh_hub(tmp_path, profiles)
+
+    result = run(*hub, "--pools=example", "--all-variants", "-k", "test_spawns and not journey")
+
+    assert ("SPN-1", "cpu-crash") in result.failures
+    assert f"had {HIDDEN}, {HIDDEN}, {HIDDEN} and /scratch/model-cache." in result.output
+    assert leaks_of(result, ["purple-monkey-dishwasher", "hunter2hunter2", signature]) == []
+
+
+def test_the_line_that_crashes_the_hub_keeps_no_literal(run, missing_chart, tmp_path):
+    literal = secrets.token_hex(16)
+    code = f"DIRECTORY = ('ou=people', '{literal}')[2]"
+    profiles = [profile("gpu", **ONE_GPU)]
+    if missing_chart:
+        hub = plain_hub(tmp_path, profiles, code)
+    else:
+        # Python prints no source line for a run-time error in extraConfig, which has no file.
+        broken = code.replace(")[2]", "")
+        hub = z2jh_hub(tmp_path, profiles, {"hub": {"extraConfig": {"directory": broken}}})
+
+    result = run(*hub, "--pools=example", "-k", "test_spawns and not journey")
+
+    assert result.status == 1
+    assert re.search("IndexError|SyntaxError|never closed", result.output)
+    assert leaks_of(result, [literal]) == []

@@ -50,7 +50,7 @@ def run(subject: str, as_json: bool) -> int:
     if is_name:
         found = [Finding(subject, known[subject].what, known[subject].fix)]
     else:
-        redaction.learn_from(text := _read(path))
+        redaction.learn_from_log(text := _read(path))
         found = platforms.advise(messages.explain(text), platforms.of_text(text))
     if as_json:
         causes = [

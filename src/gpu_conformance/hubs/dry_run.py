@@ -8,7 +8,7 @@ import yaml
 from gpu_conformance import redaction
 from gpu_conformance.evidence.kube import DATA_KEYS, Json
 from gpu_conformance.hubs.base import Rendered
-from gpu_conformance.redaction import HIDDEN
+from gpu_conformance.redaction import HIDDEN, names, shapes
 from gpu_conformance.values import credentials, references
 
 # Any variable of the team's may hold a secret, whatever its name.
@@ -52,7 +52,7 @@ def _without_secrets(value: Any) -> Any:
         elif key in ("command", "args") and isinstance(child, list):
             shown[key] = _arguments(list(map(str, child)))
         elif key == "annotations" and isinstance(child, dict):
-            shown[key] = {k: HIDDEN if credentials.named(k) else v for k, v in child.items()}
+            shown[key] = {k: HIDDEN if names.is_credential(k) else v for k, v in child.items()}
     return shown
 
 
@@ -68,10 +68,11 @@ def _variable(item: Any) -> Any:
 
 
 def _arguments(words: list[str]) -> list[str]:
-    """Without any that mentions a credential, or that follows an option which does."""
+    """Without any that looks random, mentions a credential, or follows an option which does."""
     return [
         HIDDEN
-        if credentials.MENTION.search(word)
+        if any(map(shapes.looks_random, word.split()))
+        or credentials.MENTION.search(word)
         or (re.fullmatch(r"-[\w.-]+", before) and credentials.MENTION.search(before))
         else word
         for before, word in zip(["", *words], words, strict=False)

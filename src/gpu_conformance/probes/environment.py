@@ -22,4 +22,4 @@ def learn(channel: Channel, vigil: Vigil) -> None:
             shown = channel.evaluate(_VARIABLES, vigil)
             break
     with contextlib.suppress(ValueError):  # A kernel need not evaluate expressions.
-        redaction.learn_from(json.loads(bytes.fromhex(shown.strip("'"))))
+        redaction.learn_from_variables(json.loads(bytes.fromhex(shown.strip("'"))))

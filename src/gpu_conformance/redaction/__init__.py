@@ -11,12 +11,23 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass
 from typing import Any, TypeVar, cast
 
-from gpu_conformance.redaction import names, patterns, sources
+from gpu_conformance.redaction import patterns, shapes, sources
 from gpu_conformance.redaction.known import Known, Span
-from gpu_conformance.redaction.names import HIDDEN
+from gpu_conformance.redaction.shapes import HIDDEN
 from gpu_conformance.redaction.walking import Walker
 
-__all__ = ["HIDDEN", "WHOLE", "data", "forget", "learn", "learn_from", "pieces", "text"]
+__all__ = [
+    "HIDDEN",
+    "WHOLE",
+    "data",
+    "forget",
+    "learn",
+    "learn_from",
+    "learn_from_log",
+    "learn_from_variables",
+    "pieces",
+    "text",
+]
 
 WHOLE = {"whole": True}
 """The metadata of a dataclass's field that `data` leaves as it is."""
@@ -32,13 +43,30 @@ _known = Known()
 
 def learn(secret: str) -> None:
     """Hide it from now on, unless it is so ordinary that messages would hold it by chance."""
-    if not names.is_ordinary(secret := secret.strip()):
+    if not shapes.is_ordinary(secret := secret.strip()):
         _known.add(secret)
 
 
 def learn_from(data: object) -> None:
-    """Learn what is secret in values, Kubernetes objects, variables or the text of a config."""
+    """Learn what is secret in values, Kubernetes objects, a kubeconfig or the suite's environment.
+
+    The team's variables and Python are found wherever they stand in the data. A text by itself
+    is read as a Python config, which need not parse.
+    """
+    if isinstance(data, str):
+        data = {"extraConfig": data}
     for secret in sources.secrets(data):
+        learn(secret)
+
+
+def learn_from_variables(variables: object) -> None:
+    """Learn each value of the team's variables that is not plainly harmless."""
+    learn_from({"environment": variables})
+
+
+def learn_from_log(log: str) -> None:
+    """Learn the secrets in a log whose config is not at hand."""
+    for secret in sources.secrets_in_log(log):
         learn(secret)
 
 
@@ -96,7 +124,8 @@ def _learn_environment() -> None:
 def _spans(whole: str) -> list[Span]:
     _learn_environment()
     merged: list[Span] = []
-    for start, end in sorted([*_known.spans(whole), *patterns.spans(whole)]):
+    learned = (span for span in _known.spans(whole) if not patterns.is_object_name(whole, span))
+    for start, end in sorted([*learned, *patterns.spans(whole)]):
         if merged and start <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:
@@ -119,8 +148,9 @@ class _Hiding(Walker):
         if key in self.ids:
             return key, child
         name = mapping.get("name") if key == "value" else key
-        is_secret = isinstance(name, str) and isinstance(child, str) and names.holds(name, child)
-        return self.data(key), HIDDEN if is_secret and child else self.data(child)
+        if isinstance(name, str) and isinstance(child, str) and patterns.is_named(name, child):
+            return self.data(key), HIDDEN
+        return self.data(key), self.data(child)
 
     def field(self, field: Field[Any], value: Any) -> Any:
         is_whole = field.metadata == WHOLE or (field.name in _IDS and isinstance(value, str))

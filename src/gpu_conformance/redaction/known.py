@@ -1,14 +1,17 @@
 """The secrets that were learned, and where a text has one, in any form, whole or cut."""
 
 import base64
+import bisect
 import html
+import itertools
 import json
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
-from gpu_conformance.redaction import names
+from gpu_conformance.redaction import shapes
 
 Span = tuple[int, int]
 
@@ -17,6 +20,9 @@ Span = tuple[int, int]
 _SAMPLE, _STRIDE = 8, 4
 _RUN = _SAMPLE + _STRIDE - 1
 _ELLIPSES = ("...", "…")
+_SHORTEST_END = 6
+_CUT = re.compile(r"\.\.\.|…|\n|\Z")
+_LINE_BREAK = re.compile(r"(\r?\n[ \t]*)")
 _URL_SAFE = str.maketrans("+/", "-_")
 
 
@@ -28,12 +34,18 @@ class Known:
         self._secrets: set[str] = set()
         self._short: tuple[str, ...] = ()
         self._places: dict[str, list[tuple[str, int]]] = {}
+        self._heads: set[str] = set()
+        self._tails: set[str] = set()
 
     def add(self, secret: str) -> None:
         with self._lock:
             if secret in self._secrets:
                 return
             self._secrets.add(secret)
+            if shapes.looks_random(secret):
+                for length in range(_SHORTEST_END, _RUN):
+                    self._heads.update(_if_telling(secret[:length]))
+                    self._tails.update(_if_telling(secret[-length:]))
             for form in _forms(secret):
                 if len(form) < _RUN:
                     self._short += (form,)
@@ -45,6 +57,39 @@ class Known:
                         self._places.setdefault(sample, []).append((form, at))
 
     def spans(self, text: str) -> Iterator[Span]:
+        """Yield where the text has a secret. The spans may overlap."""
+        yield from self._unbroken(text)
+        if self._secrets and "\n" in text:
+            yield from self._wrapped(text)
+        if self._heads:
+            yield from self._cut_short(text)
+
+    def _wrapped(self, text: str) -> Iterator[Span]:
+        """Yield each line's share of the secrets that go on in the next line."""
+        parts = _LINE_BREAK.split(text)
+        lines = parts[::2]
+        starts = list(itertools.accumulate(map(len, parts), initial=0))[::2]
+        joined_starts = list(itertools.accumulate(map(len, lines), initial=0))
+        for start, end in self._unbroken("".join(lines)):
+            first = bisect.bisect_right(joined_starts, start) - 1
+            last = bisect.bisect_left(joined_starts, end) - 1
+            for line in range(first, last + 1) if first < last else ():
+                begin = max(start - joined_starts[line], 0)
+                finish = min(end - joined_starts[line], len(lines[line]))
+                # One or two characters of another line may fit by chance.
+                if finish - begin > 2:
+                    yield starts[line] + begin, starts[line] + finish
+
+    def _cut_short(self, text: str) -> Iterator[Span]:
+        """Yield the few characters of a secret that are left beside an ellipsis or a line's end."""
+        for cut in _CUT.finditer(text):
+            for length in range(_SHORTEST_END, _RUN):
+                if text[max(0, cut.start() - length) : cut.start()] in self._heads:
+                    yield max(0, cut.start() - length), cut.start()
+                if (tail := text[cut.end() : cut.end() + length]) in self._tails:
+                    yield cut.end(), cut.end() + len(tail)
+
+    def _unbroken(self, text: str) -> Iterator[Span]:
         for form in self._short:
             yield from _occurrences(form, text)
         places, covered = self._places, 0
@@ -56,6 +101,12 @@ class Known:
                 if span := _shared(text, at, form, offset):
                     covered = max(covered, span[1])
                     yield span
+
+
+def _if_telling(end: str) -> list[str]:
+    """Return one end of a secret, unless it reads as a word that any message may have."""
+    is_words = re.fullmatch(r"[A-Z]?[a-z_./:-]+", end) and shapes.is_harmless(end)
+    return [] if is_words or shapes.is_ordinary(end) else [end]
 
 
 def _forms(secret: str) -> set[str]:
@@ -91,9 +142,9 @@ def _shared(text: str, at: int, form: str, offset: int) -> Span | None:
     while end < last and text[end] == form[end - shift]:
         end += 1
     part = text[start:end]
-    if len(part) < _RUN or len(set(part)) < 4 or names.is_ordinary(part):
+    if len(part) < _RUN or len(set(part)) < 4 or shapes.is_ordinary(part):
         return None
-    if not names.is_plain(part):
+    if not shapes.is_harmless(part):
         return start, end
     # Words of a passphrase may be those of a namespace too, so they count only where it was cut.
     in_a_word = form[end - shift - 1 : end - shift + 1].isalnum()

@@ -1,81 +1,90 @@
-"""Tell a secret from ordinary text, by its name and by its look."""
+"""What the name of a setting or a variable says about its value.
+
+A name is not needed to hide a value that looks random. It matters for a password that reads as
+words, which is hidden only under a credential's name.
+"""
 
 import re
 
-HIDDEN = "(hidden)"
-WORDS = r"secret|token|passw(or)?d|passphrase|credentials?|(api|access|private|crypt)[-_]?key"
-NAME = re.compile(rf"({WORDS}|[-_.](key|pass|pwd|pat))$", re.IGNORECASE)
+from gpu_conformance.redaction import shapes
 
-_SURELY = re.compile(rf"({WORDS}|secret[-_]key|[-_.](pass|pwd|pat))$", re.IGNORECASE)
-_PERHAPS = re.compile(
-    r"((?i:[-_.]keys?|^keys|secrets|tokens|passwords|key-data|auth|authorization|salt|dsn"
-    r"|webhook([-_]url)?|secret[-_]key[-_]base)|[a-z]Key)$"
+CREDENTIAL_WORDS = (
+    r"secrets?|tokens?|pass(?:words?|wd|phrase|code)?|pwd?|pat|cred(?:ential)?s?|keys?|salt"
+    r"|sig(?:nature)?|dsn|webhook"
 )
-_REFERENCE = re.compile(
-    r"((existing|pull|tls|from)[-_]?secrets?|(public|topology|label|gpg|host)[-_]?keys?)$",
-    re.IGNORECASE,
+
+# The patterns below match a name in the form that `_snake_case` gives it.
+_CREDENTIAL = re.compile(
+    rf"_(?:{CREDENTIAL_WORDS})\d*_|_(?:auth|authorization|bind|login)_$"
+    r"|(?:secret|token|passw(?:or)?d|(?:api|access|private|crypt|licen[cs]e)key|(?:db|bind)pw)_"
+    r"|(?:db|bind|admin|root|user|ssh)pass_"
 )
-# The words of machine learning.
-_OF_A_MODEL = re.compile(
-    r"(^|[-_.])((pad|eos|bos|unk|sep|cls|mask|special|stop|next|per)_tokens?"
-    r"|(forward|backward|fwd|bwd|warmup|per)_pass)$",
-    re.IGNORECASE,
+_NOT_A_CREDENTIAL = re.compile(
+    r"^_key_$|_(?:existing|pull|tls|from)_secrets?_$"
+    r"|_(?:public|topology|label|taint|toleration|annotation|gpg|host|username|groups?|resource"
+    r"|profile|sort|cache|selector|node|gpu|accelerator|claim)_keys?_$"
+    # The words of machine learning.
+    r"|_(?:pad|eos|bos|unk|sep|cls|mask|special|stop|next|per|max|new|num)_tokens?_"
+    r"|_(?:forward|backward|fwd|bwd|warmup|per)_pass_"
 )
-_MARKER = re.compile(r"<[/|]?\w+\|?>|\[[A-Z]+\]|-?\d{1,4}\.\d+(e-?\d+)?( ?[mµun]?s)?")
-_OBJECT = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)+")
-_WORD = re.compile(r"[A-Z]?[a-z]{2,15}(?:[A-Z][a-z]{2,15}){0,3}|[A-Z]{1,15}|[A-Za-z]{0,2}")
-_MODEL = re.compile(r"[A-Za-z]{0,3}\d{1,4}[A-Za-z]{0,2}")
-_SEPARATORS = re.compile(r"[-_./:@ ]")
-_PATH = re.compile(r"(~|\.{0,2})/[a-z._-]+\d?(/[\w.@+-]*)*")
-_PLACEHOLDER = re.compile(r"\$\{?[A-Z_]+\}?$|\$[({]|\{[\w{ .]+\}|<[\w -]+>$|[*x.]+$")
-_RUN = re.compile(r"[A-Za-z0-9]{8,}")
-_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
-_VOCABULARY = frozenset(
-    """admin cluster conformance cpu cuda default dummy example false gpu hub jovyan jupyter
-    jupyterhub jupyterlab kind kubernetes kubespawner large latest local localhost medium node none
-    notebook null nvidia password pod postgres postgresql proxy python pytorch secret server
-    singleuser small tensorflow test token torch true user worker""".split()  # noqa: SIM905
+_OBJECT = (
+    r"names?|namespace|slug|image|tag|version|host|hostname|server|domain|claim|class|account"
+    r"|labels?|selector|node|pod|bucket|project|region|zone"
 )
-_SHORTEST = 6
-_LONGEST_WORD = 11
+_NAMES_AN_OBJECT = re.compile(rf"_(?:{_OBJECT})_$")
+_DESCRIBES = re.compile(
+    rf"_(?:{_OBJECT}|file|filename|path|dir|folder|ur[il]|endpoint|port|user|username|email|id|ref"
+    r"|type|kind|mode|method|provider|backend|algorithm|format|header|scopes?|audience|issuer"
+    r"|var|variable|field|prefix|prompt|message|error|help|description|metadata|annotations|params|enabled"
+    r"|required|count|length|size|limit|ttl|timeout|age|lifetime|expiry|seconds|days|in)_$"
+)
+_OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9._/:@-]*")
+_LABEL = re.compile(r"([a-z0-9-]+\.)+[a-z]+/[\w.-]+")
+_FLAG = re.compile(r"true|false|none|null|nil|\d{1,5}", re.IGNORECASE)
+_MODEL_OUTPUT = re.compile(r"<[/|]?\w+\|?>|\[[A-Z]+\]|-?\d{1,4}\.\d+(e-?\d+)?( ?[mµun]?s)?")
 
 
-def holds(name: str, value: str) -> bool:
-    """Whether a setting or a variable of this name holds a secret, and does not only name one."""
-    if _REFERENCE.search(name):
+def _snake_case(name: str) -> str:
+    """Return the name without its class, as `_client_secret_` for `c.Auth.clientSecret`."""
+    name = re.sub(r"^(self\.|(.*\.)?[A-Z]\w*[a-z]\.)", "", name)
+    words = re.findall(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+", name)
+    return f"_{'_'.join(words).lower()}_"
+
+
+def is_credential(name: str) -> bool:
+    """Return whether any word of the name is a credential's, and the name is not only about one.
+
+    >>> is_credential("DB_PASSWORD_PROD"), is_credential("DB_PASSWORD_FILE")
+    (True, False)
+    """
+    words = _snake_case(name)
+    if _NOT_A_CREDENTIAL.search(words) or _DESCRIBES.search(words):
         return False
-    if (_PATH.fullmatch(value) or _PLACEHOLDER.match(value)) and not _has_random_part(value):
+    return bool(_CREDENTIAL.search(words))
+
+
+def describes(name: str) -> bool:
+    """Return whether the name asks for something public, such as a host, a file or a type."""
+    return bool(_DESCRIBES.search(_snake_case(name)))
+
+
+def names_an_object(name: str, value: str) -> bool:
+    """Return whether this is the name of an object or an image, which may end in a hash."""
+    is_one_hash = len(value) >= 16 and value.isalnum() and not name.lower().endswith("tag")
+    if is_one_hash or not _OBJECT_NAME.fullmatch(value):
         return False
-    if _OF_A_MODEL.search(name) or (name.endswith(("token", "pass")) and _MARKER.fullmatch(value)):
+    return bool(_NAMES_AN_OBJECT.search(_snake_case(name)))
+
+
+def holds_credential(name: str, value: str) -> bool:
+    """Return whether the value is a credential, and does not only say where one is."""
+    if not is_credential(name) or _FLAG.fullmatch(value):
         return False
-    if name == "secret" and _OBJECT.fullmatch(value) and is_plain(value):  # One in Kubernetes.
+    if shapes.is_path(value) or shapes.is_placeholder(value):
         return False
-    if _SURELY.search(name):
-        return True
-    return bool(_PERHAPS.search(name)) and len(value) >= 12 and not is_plain(value)
-
-
-def _has_random_part(text: str) -> bool:
-    """Both cases, changing more often than words do. A hash in a path has only one."""
-    mixed = (run for run in _RUN.findall(text) if run not in (run.lower(), run.upper()))
-    return any(len(_PIECE.findall(run)) > max(4, len(run) / 3) for run in mixed)
-
-
-def is_plain(text: str) -> bool:
-    """Whether it reads as words, as `nvidia-a100-80gb` does and a token does not."""
-    return all(_WORD.fullmatch(w) or _MODEL.fullmatch(w) for w in _SEPARATORS.split(text))
-
-
-def is_setting(text: str) -> bool:
-    """Whether it is a list of words or of paths, as `compute,utility` and `/usr/lib:/lib` are."""
-    return all(is_plain(part) or _PATH.fullmatch(part) for part in re.split("[,:;=]", text))
-
-
-def is_ordinary(text: str) -> bool:
-    """Whether messages would hold it by chance, so that hiding it would both harm and tell."""
-    if len(text) < _SHORTEST or text in HIDDEN or text == "[token]":
-        return True
-    if len(text) <= _LONGEST_WORD and (text.isdigit() or re.fullmatch("[A-Z]?[a-z]+", text)):
-        return True
-    words = filter(None, _SEPARATORS.split(text.lower()))
-    return all(word in _VOCABULARY or _MODEL.fullmatch(word) for word in words) and is_plain(text)
+    if name in ("PWD", "OLDPWD") and value.startswith("/"):
+        return False
+    if name.endswith(("token", "pass")) and _MODEL_OUTPUT.fullmatch(value):
+        return False
+    is_secret_object = name == "secret" and "-" in value and _OBJECT_NAME.fullmatch(value)
+    return not ((is_secret_object or _LABEL.fullmatch(value)) and shapes.is_harmless(value))

@@ -1,4 +1,8 @@
-"""Find the secrets in values, Kubernetes objects, kubeconfigs, environments and config files."""
+"""Find the secrets in values, Kubernetes objects, kubeconfigs, environments and logs.
+
+The team's variables and its Python are secret unless they are plainly harmless. Anything else is
+secret only under a credential's name, or in a known form.
+"""
 
 import base64
 import json
@@ -6,67 +10,110 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
-from urllib.parse import unquote
 
-from gpu_conformance.redaction import calls, names, patterns
+from gpu_conformance.redaction import names, python, values
 
-_PUBLIC_ENTRY = re.compile(
-    r"(user|name|namespace|host|port|id|region|bucket|database|email|server|endpoint|ur[il]"
-    r"|type|project|domain|image|version|\.crt|\.pub)$",
-    re.IGNORECASE,
-)
+_VARIABLES = ("env", "extraEnv", "extra_env", "environment")
 _BY_TOKEN = ("api_tokens", "service_tokens")
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+")
-_PYTHON_KEYS = re.compile(r"""(?:(?:api|service)_tokens|\.keys)\s*=\s*[\[{]([^\]}]*)""")
-_LONGEST = 8192
+# Kubernetes, JupyterHub and the GPU's software set these. They hold ids that diagnoses quote.
+_OF_THE_PLATFORM = re.compile(
+    r"HOSTNAME|HOME|PWD|(NB_)?USER|HELM_RELEASE_NAME|NVIDIA_REQUIRE_\w+|NV_\w+_PACKAGE|PCIDEVICE_\w+"
+    r"|\w+_VISIBLE_DEVICES|JPY_(SESSION_NAME|PARENT_PID)|JUPYTER_IMAGE(_SPEC)?"
+    r"|JUPYTERHUB_(USER|SERVER_NAME|CLIENT_ID|\w*(URL|PREFIX|SCOPES))"
+)
+_PUBLIC_FILE = (".crt", ".pub")
+_SOURCE_LINE = re.compile(r'File "[^"\n]+", line \d+[^\n]*\n([^\n]+)')
+_VARIABLE_LINE = re.compile(r"^(?:export )?([A-Z][A-Z0-9_]*)=(.+)$", re.MULTILINE)
 
 
 def secrets(value: object, name: str = "") -> Iterator[str]:
+    """Yield the secrets in data of any shape. `name` is the key that the data stands under."""
+    if name in _VARIABLES:
+        yield from _in_variables(value)
+    elif name == "extraConfig":
+        for _, code in _texts(value):
+            yield from python.secrets(code)
     if isinstance(value, str):
-        yield from _of_text(name, value)
+        yield from _in_text(name, value)
     elif isinstance(value, Mapping):
-        yield from _of_mapping(name, value)
+        yield from _in_mapping(name, value)
     elif isinstance(value, list | tuple | set | frozenset):
         before: object = None
         for item in value:
             is_option = isinstance(before, str) and before.startswith("--")
-            yield from secrets(item, str(before) if is_option else name)
+            item_name = "" if name in (*_VARIABLES, "extraConfig") else name
+            yield from secrets(item, str(before) if is_option else item_name)
             before = item
     elif is_dataclass(value):
         for field in fields(value):
             yield from secrets(getattr(value, field.name, None), field.name)
     elif isinstance(value, int) and not isinstance(value, bool):
-        yield from _of_text(name, str(value))
+        yield from _in_text(name, str(value))
 
 
-def _of_mapping(name: str, item: Mapping[Any, Any]) -> Iterator[str]:
+def secrets_in_log(log: str) -> Iterator[str]:
+    """Yield the secrets in a log: also those in source lines of tracebacks, and in `env` output."""
+    yield from secrets(log)
+    for line in _SOURCE_LINE.findall(log):
+        yield from python.secrets(line)
+    yield from _in_variables([{"name": n, "value": v} for n, v in _VARIABLE_LINE.findall(log)])
+
+
+def _in_mapping(name: str, item: Mapping[Any, Any]) -> Iterator[str]:
     if item.get("kind") == "Secret":
-        for key, encoded in _entries(item.get("data")):
-            yield from _of_entry(key, _decoded(encoded))
-        for key, text in _entries(item.get("stringData")):
-            yield from _of_entry(key, text)
+        for key, encoded in _texts(item.get("data")):
+            yield from _in_secret_entry(key, _decoded(encoded))
+        for key, text in _texts(item.get("stringData")):
+            yield from _in_secret_entry(key, text)
         yield from secrets(item.get("metadata"))
         return
     if name in _BY_TOKEN:
         yield from map(str, item)
+        return
+    if name.endswith(".py") or str(item.get("mountPath")).endswith(".py"):
+        yield from python.secrets(str(item.get("stringData") or ""))
+        yield from python.secrets(_decoded(str(item.get("binaryData") or "")))
     for key, child in item.items():
         if key == "value":
             yield from secrets(child, str(item.get("name", name)))
         elif key in ("binaryData", "client-key-data") and isinstance(child, str):
-            yield from _of_text("", _decoded(child))
+            yield from _in_text("", _decoded(child))
         else:
             yield from secrets(child, str(key))
 
 
-def _of_entry(key: str, text: str) -> Iterator[str]:
-    """An entry of a Secret is secret, unless it is a file, a setting or plainly public."""
-    is_one_word = len(text.split()) == 1 and not text.startswith(("{", "["))
-    is_setting = names.is_setting(text.strip()) and not names.NAME.search(f"_{key}")
-    is_secret = is_one_word and not is_setting and not _PUBLIC_ENTRY.search(key)
-    yield from _of_text("password" if is_secret else key, text)
+def _in_variables(variables: object) -> Iterator[str]:
+    """Variables come as a map of texts, or as a map or a list of Kubernetes' EnvVar."""
+    for name, text in _texts(variables):
+        if not _OF_THE_PLATFORM.fullmatch(name):
+            yield from values.secrets_by_default(name, text)
 
 
-def _of_text(name: str, text: str) -> Iterator[str]:
+def _texts(value: object, name: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each text in nested maps and lists, with its name."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, name)
+    elif isinstance(value, Mapping) and ("value" in value or "valueFrom" in value):
+        yield from _texts(value.get("value"), str(value.get("name", name)))
+    elif isinstance(value, Mapping):
+        for key, child in value.items():
+            yield from _texts(child, str(key))
+
+
+def _in_secret_entry(key: str, text: str) -> Iterator[str]:
+    """An entry of one word is judged as a variable is. A longer one is a file."""
+    if len(text.split()) != 1 or text.startswith(("{", "[")):
+        yield from _in_text(key, text)
+    elif names.is_credential(key) or key == "key":
+        yield from values.secrets_by_name("password", text.strip())
+    elif "://" in text or not (names.describes(key) or key.endswith(_PUBLIC_FILE)):
+        yield from values.secrets_by_default(key, text)
+
+
+def _in_text(name: str, text: str) -> Iterator[str]:
     text = text.strip()
     if text.startswith("{"):
         try:
@@ -74,29 +121,7 @@ def _of_text(name: str, text: str) -> Iterator[str]:
             return
         except (ValueError, RecursionError):
             pass
-    for start, end in patterns.spans(text):
-        found = text[start:end]
-        if text.endswith("-----", 0, len(text[:start].rstrip())):
-            yield from found.split()  # A private key is printed by lines.
-        else:
-            yield from (found, unquote(found))
-    yield from calls.secrets(text)
-    for listed in _PYTHON_KEYS.findall(text):
-        yield from (word for word in re.findall(r"[\w+/=-]+", listed) if not names.is_plain(word))
-    if "\n" in text or len(text) > _LONGEST or not names.holds(name, text):
-        return
-    if _URL.fullmatch(text):
-        parts = re.split("[/?&=]", text)[3:]
-        yield from (part for part in parts if len(part) >= 16 and not names.is_plain(part))
-    else:
-        yield text
-        if ";" in text:  # As the chart joins CryptKeeper's keys.
-            yield from (part for part in text.split(";") if len(part) >= 32)
-
-
-def _entries(data: object) -> list[tuple[str, str]]:
-    listed = data.items() if isinstance(data, Mapping) else ()
-    return [(str(key), text) for key, text in listed if isinstance(text, str)]
+    yield from values.secrets_by_name(name, text)
 
 
 def _decoded(encoded: str) -> str:

@@ -1,13 +1,17 @@
-"""Tell a credential by its name or by its form."""
+"""Tell which values are surely credentials, so that a test hub gets stubs in their place.
+
+A wrong guess here breaks the test hub, so this is much narrower than what `redaction` hides.
+"""
 
 import re
 
-from gpu_conformance.redaction.names import NAME, WORDS
 from gpu_conformance.redaction.patterns import LOGIN
 
 __all__ = ["IN_FILE", "IN_URL", "MENTION", "NAME", "named"]
 
-MENTION = re.compile(rf"{WORDS}|authorization", re.IGNORECASE)
+_WORDS = r"secret|token|passw(or)?d|passphrase|credentials?|(api|access|private|crypt)[-_]?key"
+NAME = re.compile(rf"({_WORDS}|[-_.](key|pass|pwd|pat))$", re.IGNORECASE)
+MENTION = re.compile(rf"{_WORDS}|authorization", re.IGNORECASE)
 IN_URL = LOGIN
 IN_FILE = re.compile(
     r"PRIVATE KEY-----|aws_secret_access_key|client[-_]?(key-data|secret)|refresh_token",

@@ -1,0 +1,156 @@
+"""Tell plainly harmless text from text that may be a secret, by its shape alone."""
+
+import itertools
+import re
+
+HIDDEN = "(hidden)"
+
+# The letters that often follow each letter, in English and in code. Nearly every pair of letters
+# in a word is listed here, but only half of the pairs in random text are.
+_FOLLOWERS = {
+    "a": "bcdfgiklmnprstuvwxy",
+    "b": "acdeijloprstuy",
+    "c": "acdehiklmoprstuy",
+    "d": "abcdefilmnoprstuvy",
+    "e": "abcdefghiklmnopqrstuvwxy",
+    "f": "adefiloprstuy",
+    "g": "aceghilmnoprstu",
+    "h": "aeilmorstuy",
+    "i": "abcdefgklmnoprstvxz",
+    "j": "aeou",
+    "k": "adegilnsuw",
+    "l": "abcdefilnopstuvy",
+    "m": "abdeilmnopstuy",
+    "n": "acdefghiklmnoprstuvy",
+    "o": "abcdefgiklmnoprstuvwx",
+    "p": "acdefhiloprstuy",
+    "q": "lu",
+    "r": "abcdefgiklmnoprstuvwy",
+    "s": "abcdefghiklmnopqrstuwy",
+    "t": "abcdefhilmnoprstuvwy",
+    "u": "abcdefgilmnoprst",
+    "v": "aeio",
+    "w": "aehilnors",
+    "x": "aceilpt",
+    "y": "bceilmnopst",
+    "z": "aeio",
+}
+# Words that the suite's own messages use.
+_VOCABULARY = frozenset(
+    """admin cluster conformance cpu cuda default disabled dummy enabled error example failed false
+    gpu hub jovyan jupyter jupyterhub jupyterlab kind kubernetes kubespawner large latest local
+    localhost medium missing node none notebook null nvidia passed password pod postgres postgresql
+    proxy python pytorch required secret server singleuser small tensorflow test token torch true
+    unknown user worker""".split()  # noqa: SIM905
+)
+_SHORTEST_SECRET = 6
+_SHORTEST_RANDOM = 8
+_LONGEST_WORD = 32
+_LONGEST_NUMBER = 15
+_LONGEST_COMMON_NUMBER = 11
+
+_RUN = re.compile(r"[A-Za-z0-9]+")
+_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_MODEL = re.compile(r"[A-Za-z]{0,3}\d{1,4}[A-Za-z]{0,2}")
+_HEX = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{8,}", re.IGNORECASE)
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_HOST = r"(?:[a-z0-9][a-z0-9-]*+\.)+[a-z]{2,12}(?::\d{1,5})?"
+# These look random or have symbols, but they only identify something.
+_IDENTIFIER = re.compile(
+    rf"(?:GPU|MIG)-{_UUID}|@?sha256:[0-9a-f]{{64}}|gpu-(?:2d)?conformance-[0-9a-f-]+"
+    rf"|(?<![\w.@-])(?:[a-z][a-z0-9.+-]{{0,64}}@)?{_HOST}(?![\w.-])"
+    r"|\$[({]?[A-Z_]{2,}[)}]?(?![a-z0-9])|%\(\w+\)[-\d.]*[sdfr]|\d{4}-\d\d-\d\dT[\d:.]+Z?"
+)
+_IMAGE = re.compile(
+    r"(?:public\.ecr\.aws/\w+|[a-z0-9.-]++(?::\d+)?)/(?P<repository>[a-z0-9._/-]++)"
+    r"(?::[\w.-]{1,128})?(?:@sha256:\w+)?"
+)
+# The usual ways to make a word pass a password policy: `Winter2031`, `w1nter!`.
+_DRESSED_UP = re.compile(r"(?=.*[A-Z])[A-Za-z]{5,}\d{2,}$|(?=.*\d)(?=.*[A-Za-z]).*[!#$%&*?@^]")
+_PATH = re.compile(r"(~|\.{0,2})/[a-z._-]+\d?(/[\w.@+-]*)*")
+_PLACEHOLDER = re.compile(r"\$\{?[A-Z_]+\}?$|\$[({]|\{[\w{ .]+\}|<[\w -]+>$|[*x.]+$")
+
+
+def is_harmless(text: str) -> bool:
+    """Return whether every word of the text plainly is no secret.
+
+    >>> is_harmless("nvidia-a100-80gb"), is_harmless("Winter2031"), is_harmless("q8Zr2LxT0vB7")
+    (True, False, False)
+    """
+    for word in text.split():
+        if looks_random(word) or _DRESSED_UP.match(_IDENTIFIER.sub("-", word)):
+            return False
+    return True
+
+
+def looks_random(word: str) -> bool:
+    """Return whether a word, or a part of it, is less regular than names and numbers are."""
+    if image := _IMAGE.fullmatch(word):
+        word = image["repository"]
+    runs = _RUN.findall(_IDENTIFIER.sub("-", word))
+    if any(map(_is_random_run, runs)) or is_jumble(word):
+        return True
+    # A licence key comes in groups, each too short to judge alone.
+    length = sum(map(len, runs))
+    irregularities = sum(_irregularities(run) for run in runs if not _MODEL.fullmatch(run))
+    return length >= _SHORTEST_RANDOM and irregularities > max(3, length * 0.3)
+
+
+def is_jumble(word: str) -> bool:
+    """Return whether it mixes symbols and both cases, as a password manager's passwords do."""
+    if len(word) < _SHORTEST_RANDOM or word in (word.lower(), word.upper()):
+        return False
+    pieces = _PIECE.findall(word)
+    symbols = set(re.findall(r"[^\w./:,=-]", word))
+    return len(symbols) > 1 and sum(map(len, pieces)) < 2.5 * len(pieces)
+
+
+def _is_random_run(run: str) -> bool:
+    if run.isdigit():
+        return len(run) > _LONGEST_NUMBER
+    if len(run) < _SHORTEST_RANDOM:
+        return False
+    pieces = _PIECE.findall(run)
+    if _HEX.fullmatch(run) or max(map(len, pieces)) > _LONGEST_WORD:
+        return True
+    numbers = [piece for piece in pieces if piece.isdigit()]
+    if len(numbers) > 1 or any(len(number) > 4 for number in numbers):
+        return True
+    return _irregularities(run) > max(2, len(run) * 0.18)
+
+
+def _irregularities(run: str) -> int:
+    """Count the rare pairs of letters, and the changes of kind that start no new word."""
+    pieces = _PIECE.findall(run)
+    count = sum(piece.isdigit() or len(piece) < 3 for piece in pieces[1:])
+    if len(pieces) > 1 and len(pieces[0]) < 3:
+        count += 1
+    for piece in filter(str.isalpha, pieces):
+        pairs = itertools.pairwise(piece.lower())
+        count += sum(second not in _FOLLOWERS[first] for first, second in pairs)
+    return count
+
+
+def is_path(text: str) -> bool:
+    """Return whether it is a file's path. A hash in a path has one case, and a key has both."""
+    return bool(_PATH.fullmatch(text)) and not _has_random_mixed_case(text)
+
+
+def is_placeholder(text: str) -> bool:
+    """Return whether it stands for a value that is filled in later, as `$(cat file)` does."""
+    return bool(_PLACEHOLDER.match(text)) and not _has_random_mixed_case(text)
+
+
+def _has_random_mixed_case(text: str) -> bool:
+    mixed = (run for run in _RUN.findall(text) if run not in (run.lower(), run.upper()))
+    return any(_is_random_run(run) and len(_PIECE.findall(run)) > 4 for run in mixed)
+
+
+def is_ordinary(text: str) -> bool:
+    """Return whether messages hold it by chance. To hide it would spoil them and give it away."""
+    if len(text) < _SHORTEST_SECRET or text in HIDDEN or text == "[token]":
+        return True
+    if text.isdigit():
+        return len(text) <= _LONGEST_COMMON_NUMBER
+    words = filter(None, re.split(r"[-_./:@ ]", text))
+    return all(word.lower() in _VOCABULARY or _MODEL.fullmatch(word) for word in words)
