@@ -215,6 +215,9 @@ def test_a_dead_hub_a_403_and_a_lost_cluster_each_end_the_run(production, tmp_pa
         refusing.drop_watches()
         held_pod(kube, dead)
         kube.delete_pod(pods_of(kube, dead, "hub")[0])
+        lost.await_output("Clean-up is waiting")
+        # A signal that closely follows the end of the run is ignored.
+        until(lambda: lost.terminate() or "No longer waiting" in lost.output)
         results = [suite.result() for suite in (dead, refused, lost)]
 
     await_disks(kube)

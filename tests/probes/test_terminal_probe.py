@@ -122,3 +122,12 @@ def test_a_wrong_token_does_not_pass_for_no_terminals(probe, server):
 
 def test_a_server_without_terminals(jupyter):
     assert terminal.probe_terminal(jupyter.endpoint, timeout=60) == Terminal(available=False)
+
+
+def test_a_flood_keeps_its_head_its_tail_and_the_facts(probe, server):
+    flood = "i=0; while [ $i -lt 3000 ]; do printf '%0200d\\n' $i; i=$((i + 1)); done"
+    found = probe("sh", profile=flood, smi=f"echo first; {flood}; echo last; exit 3")
+    folder = server.folder / "bin"
+    assert (found.path, found.search_path) == (f"{folder}/nvidia-smi", str(folder))
+    assert (found.exit_code, found.output[:6], found.output[-5:]) == (3, "first\n", "\nlast")
+    assert len(found.output) < 100_000

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ from gpu_conformance.probes.link import Link
 from gpu_conformance.probes.waiting import Vigil
 
 _GREETING_SECONDS = 2.0
+_SERIALS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Channel:
         request = self._send("execute_request", content, vigil)
         drops = first_drops = self._link.drops
         replied = idle = False
-        seen: list[Message] = []
+        seen = _Serials(request)
         # After a drop, a question is queued behind the cell: once it is answered, the cell is over.
         asked: set[str | None] = set()
         ask_at = math.inf
@@ -95,7 +96,7 @@ class Channel:
                 drops, ask_at = self._link.drops, math.inf
             if not (message := self._receive(vigil)):
                 continue
-            seen.append(replace(message, content={}))
+            seen.add(message)
             if message.parent == request:
                 replied = replied or message.type == "execute_reply"
                 idle = idle or message.state == "idle"
@@ -105,7 +106,7 @@ class Channel:
                 if not (idle if message.type == "status" else replied):
                     raise ResultLost("the connection dropped, and the cell's result was lost")
                 ask_at = time.monotonic() + _GREETING_SECONDS
-        if self._link.drops != first_drops and _has_gap(seen, request):
+        if self._link.drops != first_drops and seen.has_gap():
             raise ResultLost("the connection dropped, and some of the cell's output was lost")
 
     def _send(self, kind: str, content: dict[str, Any], vigil: Vigil) -> str:
@@ -150,17 +151,38 @@ def open_channel(kernel_id: str, vigil: Vigil) -> Iterator[Channel]:
         yield Channel(link)
 
 
-def _has_gap(seen: list[Message], request: str) -> bool:
-    """Whether a message is missing from a cell that has ended.
+class _Serials:
+    """Which messages have arrived while a cell ran. There may be millions: each is a bit."""
 
-    The server replays what came while it knew of no client, but not what was already under way.
-    """
-    own = [message for message in seen if message.parent == request]
-    start = next((message for message in own if message.type == "execute_input"), None)
-    if start is None or start.serial is None:
-        return start is None
-    end = max(message.serial or 0 for message in own)
-    return not set(range(start.serial, end)) <= {message.serial for message in seen}
+    def __init__(self, request: str) -> None:
+        self._request = request
+        self._blocks: dict[int, int] = {}
+        self._has_started = False
+        self._first: int | None = None
+        self._last = 0
+
+    def add(self, message: Message) -> None:
+        if message.serial is not None:
+            block, bit = divmod(message.serial, _SERIALS_PER_BLOCK)
+            self._blocks[block] = self._blocks.get(block, 0) | 1 << bit
+        if message.parent == self._request:
+            self._last = max(self._last, message.serial or 0)
+            if message.type == "execute_input" and not self._has_started:
+                self._has_started = True
+                self._first = message.serial
+
+    def has_gap(self) -> bool:
+        """Return whether a message is missing from a cell that has ended.
+
+        The server replays what came while it knew of no client, but not what was already under way.
+        """
+        if self._first is None:
+            return not self._has_started
+        return not all(map(self._has_arrived, range(self._first, self._last)))
+
+    def _has_arrived(self, serial: int) -> bool:
+        block, bit = divmod(serial, _SERIALS_PER_BLOCK)
+        return bool(self._blocks.get(block, 0) >> bit & 1)
 
 
 def _decode(frame: str | bytes, endpoint: Endpoint) -> Message:
@@ -175,11 +197,17 @@ def _decode(frame: str | bytes, endpoint: Endpoint) -> Message:
         return Message(
             type=raw["header"]["msg_type"],
             parent=(raw.get("parent_header") or {}).get("msg_id"),
-            content=_redacted(raw["content"], endpoint),
+            content=_without_token(raw["content"], endpoint),
             serial=int(serial[1]) if serial else None,
         )
-    except (ValueError, KeyError, TypeError, AttributeError, struct.error):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, struct.error):
         raise ServerLost("the server sent something that is not a Jupyter message") from None
+
+
+def _without_token(content: Any, endpoint: Endpoint) -> Any:
+    """Search it as one text first, since going through a large message item by item is slow."""
+    has_token = json.dumps(endpoint.token)[1:-1] in json.dumps(content)
+    return _redacted(content, endpoint) if has_token else content
 
 
 def _redacted(value: Any, endpoint: Endpoint) -> Any:

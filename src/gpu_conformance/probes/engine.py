@@ -16,10 +16,11 @@ from papermill.log import logger
 from gpu_conformance import redaction
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.net.endpoint import Endpoint
-from gpu_conformance.probes import environment, saving
+from gpu_conformance.probes import clipping, environment, saving
 from gpu_conformance.probes.channel import Channel, Message, open_channel
 from gpu_conformance.probes.errors import CellFailed, OutputDropped
-from gpu_conformance.probes.outputs import Recorder, rate_limit_notice, without_ansi
+from gpu_conformance.probes.outputs import rate_limit_notice, without_ansi
+from gpu_conformance.probes.recorder import Recorder
 from gpu_conformance.probes.server import DEFAULT_PYTHON, fresh_kernel
 from gpu_conformance.probes.waiting import Vigil
 
@@ -111,7 +112,7 @@ class JupyterHubEngine(Engine):  # type: ignore[misc]
         def keep(cell: Any, message: Message) -> None:
             recorder.record(cell, message)
             nb_man.autosave_cell()
-            if message.type == "stream":
+            if message.type == "stream" and (log_output or stdout_file or stderr_file):
                 text = redaction.text(message.content["text"])
                 if log_output:
                     logger.info(text.rstrip("\n"))
@@ -169,7 +170,7 @@ def _run_cell(
         keep(cell, message)
         dropped = dropped or rate_limit_notice(message)
         if message.type == "execute_reply":
-            reply = message.content
+            reply = clipping.clip_error(message.content)
 
     # A formatter that raises leaves an error among the outputs, whatever the reply says.
     errors = [output for output in cell.outputs if output.output_type == "error"]

@@ -43,7 +43,7 @@ class ResultLost(NotebookError):
 
 
 class OutputDropped(NotebookError):
-    """The server's rate limit discarded some of a cell's output."""
+    """The server's rate limit discarded some of a cell's output, or the output is too large."""
 
 
 class DeadlinePassed(NotebookError):

@@ -18,13 +18,19 @@ from gpu_conformance.net import route
 from gpu_conformance.net.background import in_background
 from gpu_conformance.net.endpoint import Endpoint
 from gpu_conformance.probes import waiting
-from gpu_conformance.probes.errors import DeadlinePassed, ServerLost, WebsocketBlocked
+from gpu_conformance.probes.errors import (
+    DeadlinePassed,
+    OutputDropped,
+    ServerLost,
+    WebsocketBlocked,
+)
 from gpu_conformance.probes.server import CONNECT_SECONDS, await_kernel, check_certificate
 from gpu_conformance.probes.waiting import Vigil
 
 # At DEBUG level websockets logs the handshake's headers, and so the token.
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
-_MAX_MESSAGE_BYTES = 256 * 2**20
+# A message is held whole, several times over, while it is decoded.
+_MAX_MESSAGE_BYTES = 32 * 2**20
 # The server holds the handshake for up to a minute while a kernel starts.
 _HANDSHAKE_SECONDS = 70
 # A route that is just coming back can explain one refusal, but not this many in a row.
@@ -76,7 +82,9 @@ class Link:
             return None
         except ConnectionClosed as error:
             if error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG:
-                raise ServerLost(f"the connection to the server closed: {error}") from None
+                raise OutputDropped(
+                    f"one output is larger than {_MAX_MESSAGE_BYTES // 2**20} MiB; show less"
+                ) from None
         self._reopen(vigil)
         return None
 
@@ -124,6 +132,7 @@ def open_socket(endpoint: Endpoint, path: str) -> ClientConnection:
         # A server starved by its own kernel answers pings late. The deadline covers a dead one.
         ping_timeout=None,
         max_size=_MAX_MESSAGE_BYTES,
+        max_queue=1,  # Unread messages wait in the server, and not in this process.
         logger=_SILENT,
         create_connection=_Connection,
     ).__enter__()

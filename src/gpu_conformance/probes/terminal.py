@@ -16,7 +16,7 @@ from websockets.sync.client import ClientConnection
 from gpu_conformance.evidence.facts import Terminal
 from gpu_conformance.net.background import in_background
 from gpu_conformance.net.endpoint import Endpoint
-from gpu_conformance.probes import link, server, waiting
+from gpu_conformance.probes import clipping, link, server, waiting
 from gpu_conformance.probes.errors import AccessDenied, DeadlinePassed, NoResult, ServerLost
 from gpu_conformance.probes.outputs import without_ansi
 from gpu_conformance.probes.waiting import Vigil
@@ -57,21 +57,30 @@ def probe_terminal(endpoint: Endpoint, *, timeout: float) -> Terminal:
 
 
 class _Screen:
-    """All that the terminal has shown."""
+    """What the terminal has shown: the head and the tail of it, if that is much."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.tag, self.raw, self._endpoint = f"m{secrets.token_hex(6)}", "", endpoint
+
+    def add(self, shown: str) -> None:
+        """Shorten only the earlier text, which has already been searched for the markers."""
+        # Once the command has begun, its output is the head, and not what the shell said before.
+        start = max(0, self.raw.find(f"{self.tag}:search:"))
+        self.raw = clipping.clip(self.raw[start:]) + shown
 
     @property
     def text(self) -> str:
         return self._endpoint.redact(without_ansi(self.raw).replace("\r", ""))
 
     def field(self, name: str) -> re.Match[str] | None:
+        if f"{self.tag}:{name}:" not in self.raw:  # Much quicker than making the text.
+            return None
         return re.search(rf"{self.tag}:{name}:(.*)\n", self.text)
 
     def facts(self, path: re.Match[str]) -> Terminal:
         search, end = self.field("search"), self.field("exit")
-        printed = self.text[path.end() : end.start() if end else None].strip("\n")
+        after_path = self.text[: end.start() if end else None].partition(path[0])[2]
+        printed = clipping.clip(after_path.strip("\n"))
         return Terminal(
             path=path[1] or None,
             search_path=search[1] if search else None,
@@ -86,7 +95,7 @@ def _converse(socket: ClientConnection, screen: _Screen, vigil: Vigil) -> Termin
         with suppress(TimeoutError):
             kind, content, *_ = json.loads(socket.recv(waiting.POLL_SECONDS))
             if kind == "stdout":
-                screen.raw += content
+                screen.add(content)
 
     retype = 0.0
     try:

@@ -89,9 +89,9 @@ class Target(Opening):
             raise merged(errors, self._leftovers())
 
     def _await_cluster(self) -> None:
-        """Wait for the API server, without which a running hub cannot stop a server."""
+        """Wait for the API server, if the only way to a running hub is a tunnel through it."""
         hub = self._hub
-        if isinstance(hub, Hub) and hub.terms.is_production and hub.cluster:
+        if isinstance(hub, Hub) and hub.terms.is_production and not self.settings.hub_url:
             with suppress(ConformanceError):  # The steps that need it report this.
                 hub.watch.kube.get("/version")
 
