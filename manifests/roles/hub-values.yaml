@@ -1,6 +1,23 @@
 # z2jh values that let the suite test a running hub. Add them to the hub's own values.
 # The chart makes the token, and keeps it in the hub's Secret. See docs/running-hubs.md.
 hub:
+  # Nobody may log in under the name of a test user in the role below. This is Python because a
+  # list under hub.config would replace the hub's own blocked_users. Preflight looks for this text.
+  extraConfig:
+    zz-gpu-conformance: |
+      import z2jh
+
+      test_users = {
+          scope.removeprefix("admin:users!user=").lower()
+          for scope in z2jh.get_config("hub.loadRoles.gpu-conformance.scopes", [])
+          if scope.startswith("admin:users!user=")
+      }
+      c.Authenticator.setdefault("blocked_users", set())
+      for section in c.values():
+          if isinstance(section, dict) and "blocked_users" in section:
+              if isinstance(section["blocked_users"], (list, tuple)):
+                  section["blocked_users"] = set(section["blocked_users"])
+              section["blocked_users"].update(test_users)
   services:
     gpu-conformance:
       display: false

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 import threading
 import time
 import uuid
@@ -158,7 +159,11 @@ class MemoryKube(Kube):
         return self.objects[path]
 
     def _list(self, path, query, body):
-        here = (item for place, item in self.objects.items() if place.rpartition("/")[0] == path)
+        def is_listed(place):
+            listing = place.rpartition("/")[0]
+            return path in (listing, re.sub("/namespaces/[^/]+/", "/", listing))
+
+        here = (item for place, item in self.objects.items() if is_listed(place))
         items = [item for item in here if _is_selected(item, query)]
         return {"items": items, "metadata": {"resourceVersion": str(len(self._changes))}}
 

@@ -87,6 +87,45 @@ def test_a_run_that_is_named_goes_now_and_alone(kube, clean, name):
     assert kube.state() == before
 
 
+@pytest.mark.parametrize(("lease", "options"), [(LIVE, ("--run", LIVE.run)), (EXPIRED, ())])
+def test_a_running_hub_is_searched_without_being_named(kube, clean, lease, options):
+    kube.add_pod("jupyter-ada", "jhub", "ada")
+    before = kube.state()
+    add_test_user(kube, lease)
+    assert clean(*CLUSTER, *options).status == 0
+    assert kube.state() == before
+
+
+def test_a_pod_that_may_not_be_deleted_is_not_reported_as_nothing(kube, clean):
+    add_test_user(kube, LIVE)
+    kube.hold_deploy_roles()
+    assert clean(*CLUSTER).status == 0
+    result = clean(*CLUSTER, "--run", LIVE.run)
+    assert (result.status, kube.writes) == (1, [])
+    assert f"jupyter-{TEST_USER}" in result.err
+
+
+def test_the_hub_is_asked_whose_an_unlabelled_test_users_pod_is(kube, clean, users):
+    kube.add_pod("jupyter-a", "jhub", TEST_USER)
+    users.append(Leftover("hub user", TEST_USER, LIVE, users.clear))
+    assert (clean(*CLUSTER, "--run", LIVE.run).status, users) == (0, [])
+
+
+def test_a_claim_stays_while_its_user_does(kube, clean, users):
+    def refuse():
+        raise ConformanceError("the hub is away")
+
+    kube.add_claim(TEST_USER, "jhub", lease=EXPIRED)
+    users.append(Leftover("hub user", TEST_USER, EXPIRED, refuse))
+    assert (clean(*HUB).status, kube.writes) == (1, [])
+
+
+def test_a_labelled_claim_that_is_not_named_after_its_user_stays(kube, clean):
+    notes = {"hub.jupyter.org/username": TEST_USER}
+    kube.add("PersistentVolumeClaim", "homes", "jhub", annotations=notes, lease=EXPIRED)
+    assert (clean(*HUB).status, kube.writes) == (0, [])
+
+
 def test_what_has_only_the_labels_or_only_the_name_is_left_and_named(kube, clean):
     kube.add("Namespace", "staging", lease=EXPIRED)
     kube.add("Namespace", EXPIRED.name)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from gpu_conformance import cli
+from gpu_conformance.hubs.users import DEFAULT_NAMES
 from gpu_conformance.kube.access import Access
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.lease import Lease
@@ -162,12 +163,71 @@ def test_a_running_hub_is_tested_through_its_ingress_and_its_gpu_is_not_real(pro
     assert any(b"/channels" in line for line in production.ingress.requests)
 
 
+def test_a_shared_claim_outlasts_runs_and_clean_and_the_kept_user_is_used_again(
+    production, tmp_path
+):
+    """The fixture checks that the claim `homes` is unchanged."""
+    name, profile = DEFAULT_NAMES[0], ["--profile=gpu-shared", "--allow-simulated"]
+    by_url = ["--hub-url", production.url, "--hub-ca", production.ingress.ca_file]
+    variables = {"JUPYTERHUB_API_TOKEN": production.service_token()}
+    first = run(tmp_path, *by_url, *profile, "-k", "spawns", env=variables)
+    assert ("SPN-1", "gpu-shared") in first.results("passed")
+    assert production.test_users() == [name]
+    assert any(line.startswith("the spawn form") for line in first.report["not_proven"])
+    created = production.api.user(name)["created"]
+
+    hold = [holding(tmp_path / "killed"), "-k", "holds"]
+    with Suite(tmp_path / "killed", *production.running(), *profile, *hold) as killed:
+        pod = held_pod(production.kube, killed)
+        killed.kill()
+    assert (pod.user, pod.gpus_held, set(pod.claim_names)) == (name, 1, {"homes"})
+    run_id = Lease.of_labels(pod.labels).run
+    # It is not told where the hub is.
+    assert cli.main(["clean", *production.as_account("cleaner"), "--run", run_id]) == 0
+    assert pod.uid not in {each.uid for each in production.kube.pods()}
+    assert production.api.user(name)["created"] == created
+
+    # KubeSpawner remembers the user's claim. A last spawn makes that the user's own again.
+    production.api.start_server(name, {"profile": "gpu-own"})
+    until(lambda: production.api.server(name)["ready"])
+    production.api.stop_server(name)
+    until(lambda: production.api.server(name) is None)
+    production.delete_kept_users()
+    await_disks(production.kube)
+
+
+def test_red_runs_never_exit_a_hub_that_real_users_have_brought_close(production, tmp_path):
+    """The fixture checks the hub's pod and its restarts."""
+    broken = {"profile": "gpu-refused", "by": "account"}
+    options = [*production.running(), "--profile=gpu-refused,by=account", "-k", "spawns"]
+    assert production.api.add_user("bob")
+    for attempt in ("first", "second"):
+        # The limit is five. The second four would reach it, had the first run left its failure.
+        for _ in range(4):
+            production.api.start_server("bob", broken)
+            until(lambda: production.api.failed_spawn("bob"))
+        result = run(tmp_path / attempt, *options)
+        assert result.status == 1
+        assert ("SPN-1", "gpu-refused,by=account") in result.failures
+        assert "absent" in result.results("failed")["SPN-1", "gpu-refused,by=account"]["message"]
+    log = "\n".join(production.hub_log())
+    assert "4 consecutive spawns failed" in log
+    assert "Aborting due to" not in log
+
+    assert production.api.delete_user("bob")
+    until(lambda: not production.watch.claims("bob"))
+    production.delete_kept_users()
+    await_disks(production.kube)
+
+
 @pytest.mark.thorough
 def test_a_token_alone_proves_what_needs_no_cluster(production, tmp_path):
     options = ["--hub-url", production.url, "--hub-ca", production.ingress.ca_file]
     profiles = ["--profile=gpu-1", "--profile=gpu-stuck,by=image", "-k", NO_FRAMEWORK]
     variables = {"JUPYTERHUB_API_TOKEN": production.service_token()}
     result = run(tmp_path, *options, *profiles, "--allow-simulated", env=variables)
+    assert production.test_users()
+    production.delete_kept_users()
     await_disks(production.kube)
     assert result.failures == {("SPN-1", "gpu-stuck,by=image"): ["image-not-pullable"]}
     assert {id for id, _ in result.results("passed")} >= {"HUB-1", "SPN-1", "DRV-1", "DRV-6"}
@@ -180,7 +240,7 @@ def test_a_token_alone_proves_what_needs_no_cluster(production, tmp_path):
 def test_six_broken_variants_never_restart_a_running_hub(production, tmp_path):
     """The fixture checks the hub's pod and its restarts."""
     refused = run(tmp_path, *production.running(), "--profile=gpu-refused", "-k", "spawns")
-    assert (len(refused.failures), len(refused.results("inconclusive"))) == (2, 4)
+    assert (len(refused.failures), len(refused.results("inconclusive"))) == (6, 0)
 
     stuck = run(tmp_path, *production.running(), "--profile=gpu-stuck", "-k", "spawns")
     assert {name.partition("=")[2]: causes for (_, name), causes in stuck.failures.items()} == {
@@ -192,6 +252,8 @@ def test_six_broken_variants_never_restart_a_running_hub(production, tmp_path):
         "time": [],
     }
     assert "just before the start_timeout of 12 s" in stuck.output
+    production.delete_kept_users()
+    await_disks(production.kube)
 
 
 @pytest.mark.thorough

@@ -12,13 +12,16 @@ from tornado import web
 
 c = get_config()  # noqa: F821
 spawns = []
+deleted = []
 released = set()
 
 
 class Spawner(SimpleLocalProcessSpawner):
     async def start(self):
         spawns.append(self.user.name)
-        profile = self.user_options["profile"]
+        profile = self.user_options.get("profile") or self.user.settings.get("default", "works")
+        if profile == "refused":
+            await asyncio.sleep(0.5)  # Kubernetes takes a moment to refuse a pod.
         if profile == "works":
             return await super().start()
         while profile == "hangs" and self.user.name not in released:
@@ -31,7 +34,12 @@ class Spawner(SimpleLocalProcessSpawner):
     async def stop(self, now=False):
         await super().stop(now=True)
 
+    def delete_forever(self):
+        deleted.append(self.user.name)
+
     async def progress(self):
+        if self.user.settings.get("default") == "fails":
+            return  # No pod, so no event.
         yield {"message": "no room", "raw_event": {"reason": "FailedScheduling"}}
 
 
@@ -39,7 +47,8 @@ class Inside(apihandlers.APIHandler):
     """Shows the hub's counts, and changes its limits."""
 
     def get(self):
-        self.write({"failures": self.settings.get("failure_count", 0), "spawns": spawns})
+        count = self.settings.get("failure_count", 0)
+        self.write({"failures": count, "spawns": spawns, "deleted": deleted})
 
     @web.authenticated
     def put(self):
@@ -63,3 +72,4 @@ c.Spawner.args = ["--allow-root", "--ServerApp.jpserver_extensions=jupyter_serve
 c.Spawner.environment = {name: os.environ[name] for name in ("PYTHONPATH", "HUB_FOLDER")}
 c.Spawner.http_timeout = 120
 c.SimpleLocalProcessSpawner.home_dir_template = str(Path.cwd() / "homes" / "{username}")
+exec(Path("more.py").read_text())

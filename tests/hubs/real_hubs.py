@@ -38,6 +38,8 @@ _PROXY = ("configurable-http-proxy==5.2.0", "nodejs==24.16.0")
 class Spec:
     version: str
     subdomain_host: str = ""
+    python: str = ""
+    """More configuration, which runs last."""
 
 
 def wait_for(condition):
@@ -82,6 +84,11 @@ class RealHub:
     def spawns(self, user):
         return self.admin("GET", "inside").json()["spawns"].count(user)
 
+    @property
+    def deleted(self):
+        """The users whose spawner was told to delete their home."""
+        return self.admin("GET", "inside").json()["deleted"]
+
     def configure(self, **settings):
         self.admin("PUT", "inside", settings).raise_for_status()
 
@@ -101,7 +108,17 @@ class RealHub:
             "load_roles": [{"name": "suite", "services": ["suite"], "scopes": role}],
         }
         (self.folder / "hub.json").write_text(json.dumps(config))
+        (self.folder / "more.py").write_text(self.spec.python)
         self.start_proxy()
+        self._start_hub()
+
+    def restart(self):
+        """The database is lost, unless the spec's Python puts it in a file."""
+        self._hub.kill()
+        self._hub.wait()
+        self._start_hub()
+
+    def _start_hub(self):
         python = self._python / "env/bin/python"
         self._hub = self._run("hub", python, "-m", "jupyterhub", "-f", _HERE / "real_hub_config.py")
         wait_for(lambda: self._is_up(self._hub, self._hub_port))

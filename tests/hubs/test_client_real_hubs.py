@@ -59,6 +59,10 @@ def exists(hub, name):
     return hub.admin("GET", f"users/{name}").is_success
 
 
+def leftovers(api, may_delete=True):
+    return users.leftovers(api, NAMES, lambda model, lease: may_delete)
+
+
 def hang(api, hub, name):
     before = hub.spawns(name)
     api.start_server(name, {"profile": "hangs"})
@@ -199,18 +203,58 @@ def test_a_user_is_marked_joins_and_leaves(hub, connect):
     (mark,) = hub.admin("GET", f"users/{name}/tokens").json()["api_tokens"]
     # Every token may ask whose it is.
     assert {s.partition("!")[0] for s in mark["scopes"]} <= {"read:users:name", "read:users:groups"}
-    assert [(each.name, each.lease) for each in users.leftovers(api, NAMES)] == [(name, LEASE)]
+    assert [(each.name, each.lease) for each in leftovers(api)] == [(name, LEASE)]
     assert own.delete(name)
     assert not exists(hub, name)
     assert hub.admin("GET", f"groups/{GROUP}").json() == group
 
 
-def test_a_failed_join_leaves_no_user_and_no_group(hub, connect):
+def test_a_kept_user_leaves_its_groups_and_serves_one_later_run_at_a_time(hub, connect):
+    api, deleted = connect(groups=[GROUP]), hub.deleted
+    first, second = TestUsers(api, NAMES, LEASE), TestUsers(api, NAMES, OTHER_LEASE)
+    assert first.create(ONE)
+    assert not second.create(ONE)
+    assert first.keep(ONE)
+    assert (api.user(ONE)["groups"], leftovers(api)) == ([], [])
+
+    assert second.create(ONE)
+    assert not first.create(ONE)
+    with pytest.raises(NotOurs):
+        first.delete(ONE)
+    (found,) = leftovers(api, may_delete=False)
+    assert found.lease == OTHER_LEASE
+    found.remove()
+    assert (len(api.notes(ONE)), hub.deleted) == (1, deleted)
+    assert first.create(ONE)
+
+
+def test_of_two_runs_that_want_a_kept_user_one_gets_it(hub, api, front, make):
+    own = TestUsers(api, NAMES, LEASE)
+    rival = TestUsers(make.api(hub.url, hub.token), NAMES, OTHER_LEASE)
+    assert own.create(ONE)
+    assert own.keep(ONE)
+    front.rule = once("POST", "/tokens", lambda: rival.create(ONE) and LOSE_REQUEST)
+    assert not own.create(ONE)
+    assert [each.lease for each in leftovers(api)] == [OTHER_LEASE]
+    assert rival.keep(ONE)
+    assert leftovers(api) == []
+
+
+def test_a_kept_user_whom_a_person_has_used_is_not_reused(hub, api):
+    own = TestUsers(api, NAMES, LEASE)
+    assert own.create(ONE)
+    assert own.keep(ONE)
+    hub.admin("POST", f"users/{ONE}/tokens", {"note": "my laptop"})
+    assert not own.create(ONE)
+
+
+def test_a_failed_join_leaves_no_group_and_deletes_no_user_of_a_running_hub(hub, connect):
     api = connect(groups=[GROUP, MISSING_GROUP])
-    for create in (TestUsers(api, NAMES, LEASE).create, api.create_user):
+    own = TestUsers(api, NAMES, LEASE)
+    for create, name in ((own.create, ONE), (api.create_user, TWO)):
         with pytest.raises(HubError, match="No such group"):
-            create(ONE)
-        assert not exists(hub, ONE)
+            create(name)
+    assert (bool(own.kept_since(ONE)), exists(hub, TWO)) == (True, False)
     groups = hub.admin("GET", "groups").json()
     assert [(group["name"], group["users"]) for group in groups] == [(GROUP, ["ada"])]
 
@@ -220,7 +264,7 @@ def test_someone_elses_user_is_left_alone(hub, api):
     hub.admin("POST", f"users/{ONE}")
     hub.admin("POST", f"users/{ONE}/tokens", {"note": "gpu-conformance/run=mine"})
     assert not own.create(ONE)
-    assert users.leftovers(api, NAMES) == []
+    assert leftovers(api) == []
 
     for name in (TWO, THREE):
         assert own.create(name)
@@ -255,7 +299,7 @@ def test_a_lost_create_takes_nobody_elses_user(hub, api, front):
 
     front.rule = once("POST", TWO, lambda: hub.admin("POST", f"users/{TWO}") and LOSE_REQUEST)
     assert not own.create(TWO)
-    assert [each.name for each in users.leftovers(api, NAMES)] == [ONE]
+    assert [each.name for each in leftovers(api)] == [ONE]
 
 
 def test_a_lost_delete_spares_the_names_next_owner(hub, api, front):
@@ -279,7 +323,7 @@ def test_a_lost_delete_spares_the_names_next_owner(hub, api, front):
 def test_leftovers_are_checked_again_as_they_are_removed(hub, api):
     for name in (ONE, TWO):
         TestUsers(api, NAMES, OTHER_LEASE).create(name)
-    first, second = users.leftovers(api, NAMES)
+    first, second = leftovers(api)
     hub.admin("DELETE", f"users/{TWO}")
     TestUsers(api, NAMES, LEASE).create(TWO)
 

@@ -231,12 +231,15 @@ def test_joins_only_the_groups_that_the_chosen_variants_need(hub, reach):
 
 def test_finds_the_leftovers_among_the_names_that_the_token_covers(hub):
     lease, chosen = Lease.lasting(9), Settings(hub_namespace="jhub")
-    note = " ".join(f"{key}={value}" for key, value in lease.labels.items())
-    hub |= {f"users/{name}/tokens": {"api_tokens": [{"note": note}]} for name in NAMES[:2]}
-    hub.owned_by("service", "ci", users.scopes(NAMES[1:], ()))
+    for name in (*NAMES[:2], "of-a-class"):
+        mark(hub, name, lease)
+    hub.owned_by("service", "ci", users.scopes([*NAMES[1:], "of-a-class"], ()))
     with ExitStack() as stack:
         found = running.leftovers(stack, chosen, Cluster.with_hub())
-        assert [(each.name, each.lease) for each in found] == [(NAMES[1], lease)]
+        assert [(each.name, each.lease) for each in found] == [
+            (NAMES[1], lease),
+            ("of-a-class", lease),
+        ]
         hub.owned_by("user", "ada", [])
         assert running.leftovers(stack, chosen, Cluster.with_hub()) == []
         hub.owned_by("service", "ci", [])
@@ -249,46 +252,101 @@ def test_values_beside_a_readable_release_are_refused(reach):
         reach(Cluster.with_hub(), given=values())
 
 
-def storing(template="team", kind="dynamic", python="", override=None, **traits):
-    profiles = (profile("gpu", GPU), profile("team", GPU | (override or {})))
-    found = values(*profiles, config={"KubeSpawner": traits}, extraConfig={"a": python})
-    found["singleuser"]["storage"] = {"type": kind, "dynamic": {"pvcNameTemplate": template}}
-    return found
+ROLE_VALUES = yaml.safe_load((bundled.MANIFESTS / "roles" / "hub-values.yaml").read_text())["hub"]
+OPEN = {"Authenticator": {"allow_existing_users": True}}
+DUMMY = {"JupyterHub": {"authenticator_class": "dummy"}}
+BLOCKED = {"blocked_users": list(NAMES)}
 
 
 @pytest.mark.parametrize(
-    ("content", "at_risk"),
+    ("settings", "is_open"),
     [
-        (storing(), True),
-        (storing("claim-{servername}"), True),
-        (storing("claim-{username}{servername}"), False),
-        (storing(kind="static"), False),
-        (storing(kind="none", pvc_name_template="team"), True),
-        (storing(delete_pvc=False), False),
-        (storing(delete_pvc=False, override={"delete_pvc": True}), True),
-        (storing(enable_user_namespaces=True), False),
-        (storing(None, override={"pvc_name": "team", "delete_pvc": False}), True),
-        (storing(None, group_overrides={"a": {"spawner_override": {"pvc_name": "team"}}}), True),
-        (storing(None, python="def hook(spawner): spawner.pvc_name = 'team'"), True),
-        (storing(None, python="override = {'pvc_name_template': 'team'}"), True),
-        (storing(None, python="def hook(spawner): print(spawner.pvc_name, '{pvc_name}')"), False),
+        ({}, False),
+        ({"config": OPEN}, True),
+        ({"config": OPEN | DUMMY}, True),
+        ({"config": {"Authenticator": {"allow_all": True}}}, True),
+        ({"config": {"Authenticator": {"allow_all": True}} | DUMMY}, False),
+        ({"config": {"OAuthenticator": {"allowed_users": ["ada"]}}}, True),
+        ({"config": {"A": {"allowed_users": ["ada"], "allow_existing_users": False}}}, False),
+        ({"extraConfig": {"a": "c.Authenticator.allow_existing_users = True"}}, True),
+        ({"config": OPEN, **ROLE_VALUES}, False),
+        ({"config": OPEN, "loadRoles": ROLE_VALUES["loadRoles"]}, True),
+        ({"config": OPEN, "extraConfig": ROLE_VALUES["extraConfig"]}, True),
+        ({"config": OPEN | {"OAuthenticator": BLOCKED}}, False),
+        ({"config": OPEN | {"A": BLOCKED, "B": {"blocked_users": ["eve"]}}}, True),
     ],
 )
-def test_knows_when_a_deleted_user_takes_a_shared_claim_along(content, at_risk):
-    found = running.offer.deletion_risks(reading.from_text(yaml.dump(content)))
-    assert ids(found) == ["shared-claim-at-risk"] * at_risk
-
-
-def test_no_user_is_made_or_deleted_where_a_shared_claim_would_go(hub, reach):
-    cluster = Cluster.with_hub(storing(None, override={"pvc_name": "team"}))
-    assert ids(reach(cluster, profile=("team",)).problems) == ["shared-claim-at-risk"]
-    assert reach(cluster, profile=("gpu",)).problems == []
-    note = " ".join(f"{key}={value}" for key, value in Lease.lasting(9).labels.items())
-    hub[f"users/{NAMES[0]}/tokens"] = {"api_tokens": [{"note": note}]}
-    with ExitStack() as stack, pytest.raises(ConformanceError, match=f"not deleting {NAMES[0]}"):
-        running.leftovers(stack, Settings(hub_namespace="jhub"), cluster)
+def test_nobody_may_be_able_to_log_in_as_a_test_user(hub, reach, settings, is_open):
+    cluster = Cluster.with_hub(values(**settings))
+    found = reach(cluster)
+    assert ids(found.problems) == ["test-user-can-log-in"] * is_open
+    assert not found.dynamic
     hub.owned_by("user", "ada", ["servers", "access:servers"])
-    assert reach(cluster, profile=("team",)).problems == []
+    assert reach(cluster).problems == []
+
+
+def test_the_safest_variant_is_the_default_one_with_no_gpu(hub, reach, monkeypatch):
+    gated = profile("staff", allowed_groups=["staff"])
+    cluster = Cluster.with_hub(values(profile("gpu", GPU), gated, profile("cpu")))
+    assert reach(cluster, profile=("gpu",)).safest_variant.id == "cpu"
+    cluster = Cluster.with_hub(values(profile("big"), profile("cpu", default=True)))
+    assert reach(cluster, profile=("cpu",)).safest_variant.id == "cpu"
+    monkeypatch.setenv(tokens.VARIABLE, TOKEN)
+    assert reach(profile=("misspelt",)).safest_variant.user_options == {}
+    assert reach(spawn_options=('a={"size": 1}',)).safest_variant.user_options == {"size": 1}
+
+
+@pytest.mark.parametrize(("year", "is_loaded"), [(2029, False), (2031, True)])
+def test_only_a_pod_newer_than_the_hub_shows_that_its_reflectors_are_loaded(reach, year, is_loaded):
+    cluster, server = Cluster.with_hub(), pod("singleuser-server")
+    server["metadata"]["annotations"] = {"hub.jupyter.org/username": "ada"}
+    server["metadata"]["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
+    hub_pod = cluster[f"{HERE}/pods"][0]
+    status = {"name": "hub", "state": {"running": {"startedAt": "2030-01-01T00:00:00Z"}}}
+    hub_pod["status"] = hub_pod["status"] | {"containerStatuses": [status]}
+    cluster[f"{HERE}/pods"].append(server)
+    assert reach(cluster).has_loaded_reflectors() == is_loaded
+
+
+def mark(hub, name, lease):
+    note = " ".join(f"{key}={value}" for key, value in lease.labels.items())
+    hub[f"users/{name}/tokens"] = {"api_tokens": [{"id": "a1", "note": note}]}
+    hub[f"users/{name}"] = {"name": name, "created": "2030-01-01T00:00:00Z", "servers": {}}
+
+
+@pytest.mark.parametrize(
+    ("claim", "year", "evidence", "is_deleted"),
+    [
+        (f"claim-{NAMES[0]}", 2030, "pod", True),
+        (f"claim-{NAMES[0]}", 2030, "labels", True),
+        (f"claim-{NAMES[0]}", 2030, None, False),
+        (f"claim-{NAMES[0]}", 2029, "pod", False),
+        ("homes", 2030, "pod", False),
+        ("homes", 2030, "labels", False),
+    ],
+)
+def test_clean_deletes_a_user_only_with_its_own_claim(hub, claim, year, evidence, is_deleted):
+    mark(hub, NAMES[0], lease := Lease.lasting(9))
+    cluster, notes = Cluster.with_hub(), {"annotations": {"hub.jupyter.org/username": NAMES[0]}}
+    about = {"name": claim, "uid": "1", "creationTimestamp": f"{year}-01-01T00:00:00Z", **notes}
+    about["labels"] = lease.labels if evidence == "labels" else {}
+    cluster[f"{HERE}/persistentvolumeclaims"] = [{"metadata": about}]
+    if evidence == "pod":
+        server = pod("singleuser-server")
+        server["metadata"] |= notes
+        server["spec"]["volumes"] = [{"name": "a", "persistentVolumeClaim": {"claimName": claim}}]
+        cluster[f"{HERE}/pods"].append(server)
+    with ExitStack() as stack:
+        (found,) = running.leftovers(stack, Settings(hub_namespace="jhub"), cluster)
+    assert found.kind == ("hub user" if is_deleted else "server of the hub user")
+
+
+def test_a_hub_that_clean_finds_by_itself_is_not_sent_the_users_token(hub, monkeypatch):
+    monkeypatch.setenv(tokens.VARIABLE, "the-token-of-another-hub")
+    with ExitStack() as stack:
+        chosen = Settings(hub_namespace="jhub")
+        found = connection.Connection(stack, chosen, Cluster.with_hub(), is_named=False)
+        assert found.door(None, None).token.secret == TOKEN
 
 
 def test_the_documented_role_is_the_smallest():

@@ -31,9 +31,11 @@ class Scripted:
         self.users, self.servers, self.its_pods, self.streams = set(), {}, {}, {}
         self.its_events, self.its_claims, self.its_nodes, self.others = [], [], [], []
         self.calls, self.patches, self.spec = [], [], {}
+        self.kept, self.resets = {}, 0
         self.over, self._started = threading.Event(), set()
 
     def hub(self, *, has_cluster=True, **terms):
+        terms.setdefault("has_loaded_reflectors", lambda: True)
         terms = Terms(Lease.lasting(600), self, **terms)
         return Hub("hub", "5.5.0", [], [], self, self if has_cluster else None, terms)
 
@@ -45,8 +47,23 @@ class Scripted:
     def delete(self, name, uid=None):
         self.calls.append(f"delete {name}")
         self.users.discard(name)
+        self.kept.pop(name, None)
         self.its_claims = [each for each in self.its_claims if each["metadata"]["uid"] != uid]
         return True
+
+    def keep(self, name):
+        self.users.discard(name)
+        self.kept.setdefault(name, "2030-01-01T00:00:00Z")
+        return True
+
+    def kept_since(self, name):
+        return self.kept.get(name)
+
+    def start_and_cancel(self, user, options):
+        self.resets += 1
+
+    def failed_spawn(self, user):
+        return None
 
     def start_server(self, user, options, cancel):
         if user in self.servers:

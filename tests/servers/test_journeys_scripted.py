@@ -12,7 +12,7 @@ import pytest
 from gpu_conformance.errors import ConformanceError, Inapplicable, Inconclusive, Unprovable
 from gpu_conformance.evidence.facts import Gpu, NvidiaSmi
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.hubs.api import HubError
+from gpu_conformance.hubs.api import FailedSpawn, HubError
 from gpu_conformance.hubs.controls import Controls
 from gpu_conformance.kube.client import KubeError
 from gpu_conformance.servers import probing, server, spawn, tenancy
@@ -139,13 +139,8 @@ def is_empty(world):
 def test_a_switch_on_a_running_hub_keeps_its_user_until_the_end(world, travel):
     switch = travel(running=True).switch(CPU, GPU)
     assert (switch.before.gpu_limit, switch.after.gpu_limit, switch.fresh.gpu_limit) == (0, 1, 1)
-    assert world.calls[3:] == [
-        "start cpu as u2",
-        "stop u2",
-        "start gpu as u2",
-        "stop u2",
-        "delete u2",
-    ]
+    assert world.calls[2:] == ["start cpu as u1", "stop u1", "start gpu as u1", "stop u1"]
+    assert is_empty(world)
 
 
 def test_a_switch_whose_second_spawn_fails_leaves_nothing(world, travel):
@@ -154,7 +149,7 @@ def test_a_switch_whose_second_spawn_fails_leaves_nothing(world, travel):
     world.refused = {"gpu"}
     with pytest.raises(SpawnFailed):
         journeys.switch(CPU, GPU)
-    assert (world.starts[-2:], is_empty(world)) == (["cpu as u2", "gpu as u2"], True)
+    assert (world.starts[-2:], is_empty(world)) == (["cpu as u1", "gpu as u1"], True)
 
 
 def test_a_server_that_does_not_stop_is_not_followed_by_another(world, travel):
@@ -164,7 +159,7 @@ def test_a_server_that_does_not_stop_is_not_followed_by_another(world, travel):
     world.stop_server = lambda user: stop(user) if next(asked) > 2 else None
     with pytest.raises(Unprovable, match="did not stop"):
         journeys.switch(GPU, CPU)
-    assert (world.starts, is_empty(world)) == (["cpu as u1", "gpu as u2"], True)
+    assert (world.starts, is_empty(world)) == (["cpu as u1", "gpu as u1"], True)
 
 
 def test_a_variant_that_has_failed_is_not_spawned_again(world, travel):
@@ -179,12 +174,13 @@ def test_a_variant_that_has_failed_is_not_spawned_again(world, travel):
     assert world.starts == ["gpu as u1"]
 
 
-def test_journeys_send_nothing_after_two_failed_spawns(world, travel):
+def test_journeys_send_nothing_once_the_hubs_count_cannot_be_reset(world, travel):
     world.refused, journeys = {"a", "b"}, travel(running=True)
     for name in "ab":
         with pytest.raises(SpawnFailed):
             journeys.switch(Variant(name), GPU)
-    with pytest.raises(Unprovable, match="counted 2 of this run's spawns"):
+    world.failed_spawn = lambda user: FailedSpawn("exceeded quota", {}, None)
+    with pytest.raises(Unprovable, match="has failed itself: exceeded quota"):
         journeys.switch(CPU, GPU)
     assert len(world.starts) == 3
 
@@ -317,8 +313,8 @@ def test_a_removal_that_fails_does_not_keep_the_other_users(world, travel):
     travel(running=True)
     for role in "ab":
         world.pool.ready(world.pool.join(GPU, role))
-    delete = world.delete
-    world.delete = lambda name: Mock(side_effect=HubError("no"))() if name == "u1" else delete(name)
+    keep = world.keep
+    world.keep = lambda name: Mock(side_effect=HubError("no"))() if name == "u1" else keep(name)
     with pytest.raises(HubError):
         world.pool.dismiss()
     assert (world.users, world.servers) == ({"u1"}, {})
@@ -382,10 +378,11 @@ def test_a_variant_that_fails_in_a_journey_is_not_spawned_again(world, travel):
 
 def test_a_failed_removal_is_told_apart_from_the_journeys_own_failure(world, travel):
     world.refused, journeys = {"gpu"}, travel(running=True)
-    world.delete = Mock(side_effect=HubError("cannot delete"))
+    journeys.sharing(CPU)
+    world.keep = Mock(side_effect=HubError("cannot remove"))
     with pytest.raises(SpawnFailed):
         journeys.switch(CPU, GPU)
-    with pytest.raises(HubError, match="cannot delete"):
+    with pytest.raises(HubError, match="cannot remove"):
         journeys.check_removal()
     journeys.check_removal()
 

@@ -1,16 +1,19 @@
 """The pool of servers on a hub that others use."""
 
+from collections import Counter
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from unittest.mock import Mock
 
 import pytest
 
 from gpu_conformance.errors import ConformanceError, Inconclusive
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.hubs.api import HubError
-from gpu_conformance.servers import tenancy
+from gpu_conformance.hubs.api import FailedSpawn, HubError
+from gpu_conformance.servers import breaker, tenancy
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.settings import Settings
-from tests.builders import node
+from tests.builders import READY, node, pod
 from tests.servers.scripted import RUNNING, STARTING
 
 ONE_GPU = {"extra_resource_limits": {"nvidia.com/gpu": 1}}
@@ -32,18 +35,140 @@ def starts(scripted):
     return [line for line in scripted.calls if line.startswith("start")]
 
 
-@pytest.mark.parametrize(("limit", "sent"), [(5, 2), (None, 2), (2, 1), (1, 0), (0, 6)])
-def test_failed_spawns_stay_below_the_hubs_limit(scripted, pool_for, limit, sent):
-    scripted.script = lambda profile: (None, None, [{"failed": True, "message": "no"}])
+def claim(name, user=None, created="2030-01-01T00:00:05Z"):
+    notes = {"hub.jupyter.org/username": user} if user else {}
+    about = {"name": name, "uid": name, "annotations": notes, "creationTimestamp": created}
+    return {"metadata": about}
+
+
+def mounting(*names):
+    return {"volumes": [{"name": n, "persistentVolumeClaim": {"claimName": n}} for n in names]}
+
+
+@pytest.mark.parametrize(
+    ("limit", "sent", "resets"), [(5, 6, 3), (None, 6, 7), (2, 6, 7), (1, 0, 0), (0, 6, 0)]
+)
+def test_failed_spawns_stay_below_the_hubs_limit(scripted, pool_for, limit, sent, resets):
+    def fail(profile):
+        resets_before_each.append(scripted.resets)
+        return None, None, [{"failed": True, "message": "no"}]
+
+    scripted.script, resets_before_each = fail, []
     pool, errors = pool_for(SIX, limit), []
     for variant in SIX:
         with pytest.raises(ConformanceError) as error:
             pool.acquire(variant)
         errors.append(isinstance(error.value, Inconclusive))
         pool.release(variant)
-    assert len(starts(scripted)) == sent
+    pool.close()
     assert errors == [False] * sent + [True] * (6 - sent)
-    assert scripted.users == set()
+    assert (len(starts(scripted)), scripted.users) == (sent, set())
+    assert scripted.resets >= resets if resets else not scripted.resets
+    if resets:
+        in_a_row = Counter(resets_before_each)
+        assert max(in_a_row.values()) <= breaker.allowance(limit)
+        assert 0 < min(in_a_row) <= max(in_a_row) < scripted.resets
+
+
+def test_a_reset_does_not_last(scripted, pool_for, monkeypatch):
+    pool = pool_for([])
+    for variant in SIX[:2]:
+        pool.acquire(variant)
+    assert scripted.resets == 1
+    monkeypatch.setattr(breaker, "_RESET_LASTS_SECONDS", -60)
+    pool.acquire(SIX[2])
+    assert scripted.resets == 2
+
+
+def test_a_hubs_first_spawn_is_not_cancelled_before_it_has_a_pod(scripted):
+    def stop_server(user):
+        had_a_pod.append(user in scripted.its_pods)
+        stop(user)
+
+    scripted.script = lambda name: (STARTING, {}, []) if name == "cpu" else (RUNNING, READY, [])
+    had_a_pod, stop, scripted.stop_server = [], scripted.stop_server, stop_server
+    terms = {"safest_variant": Variant("cpu"), "has_loaded_reflectors": lambda: False}
+    hub = scripted.hub(is_production=True, failure_limit=5, **terms)
+    assert ServerPool(hub, Settings(), {}).acquire(SIX[0]).has_started
+    assert (starts(scripted), scripted.resets) == (["start cpu as u1", "start gpu-0 as u1"], 0)
+    assert had_a_pod[0]
+
+
+def test_a_hub_that_cannot_cancel_and_has_only_gpu_profiles_gets_no_spawn(scripted):
+    scripted.can_cancel = False
+    hub = scripted.hub(is_production=True, failure_limit=5, safest_variant=SIX[0])
+    with pytest.raises(Inconclusive) as error:
+        ServerPool(hub, Settings(), {}).acquire(SIX[1])
+    assert (error.value.findings[0].id, scripted.calls) == ("hub-failure-limit", [])
+
+
+@pytest.mark.parametrize(("started", "resets"), [("2029", 0), ("2031", 1)])
+def test_a_failed_reset_is_tried_again_once_a_users_server_has_started(
+    scripted, pool_for, started, resets
+):
+    earlier = [FailedSpawn("no", {}, datetime(2030, 1, 1, tzinfo=UTC))]
+    scripted.failed_spawn = lambda user: earlier.pop() if earlier else None
+    scripted.others = [pod("jupyter-ada", status=READY)]
+    scripted.others[0].raw["metadata"]["creationTimestamp"] = f"{started}-01-01T00:00:00Z"
+    with nullcontext() if resets else pytest.raises(breaker.UnsafeToSpawn):
+        pool_for([]).acquire(SIX[0])
+    assert scripted.resets == len(starts(scripted)) == resets
+
+
+@pytest.mark.parametrize(
+    ("before", "made", "mounted", "is_deleted"),
+    [
+        ([], [claim("claim-u1", "u1")], ["claim-u1"], True),
+        ([claim("data")], [claim("claim-u1", "u1")], ["claim-u1", "data"], True),
+        ([], [], [], True),
+        ([claim("homes", "ada")], [], ["homes"], False),
+        ([claim("homes")], [], ["homes"], False),
+        ([claim("homes")], [], [], False),
+        ([], [claim("homes", "u1")], ["homes"], False),
+        ([claim("homes", "ada")], [claim("scratch-u1", "u1")], ["homes", "scratch-u1"], False),
+    ],
+    ids=[
+        *("its own", "its own and data", "none", "shared", "static", "not mounted"),
+        *("shared, and it came first", "shared, beside its own"),
+    ],
+)
+def test_a_user_is_deleted_only_with_its_own_claim_or_none(
+    scripted, pool_for, monkeypatch, before, made, mounted, is_deleted
+):
+    def start(profile):
+        scripted.its_claims = [*before, *made]
+        return RUNNING, READY, []
+
+    monkeypatch.setattr(tenancy, "volumes", Mock())
+    scripted.its_claims, scripted.spec, scripted.script = before, mounting(*mounted), start
+    pool = pool_for(SIX[:1])
+    pool.acquire(SIX[0])
+    pool.close()
+    assert ("delete u1" in scripted.calls, "u1" in scripted.kept) == (is_deleted, not is_deleted)
+    assert scripted.its_claims == (before if is_deleted else [*before, *made])
+    labelled = {name for name, _ in scripted.patches} - {"jupyter-u1"}
+    assert labelled == ({"claim-u1"} if is_deleted and made else set())
+    assert scripted.servers == {}
+
+
+def test_a_later_spawn_with_a_shared_claim_undoes_what_an_earlier_one_showed(scripted, pool_for):
+    scripted.kept, scripted.spec = {"u1": "2030-01-01T00:00:00Z"}, mounting("claim-u1")
+    scripted.its_claims = [own := claim("claim-u1", "u1"), claim("team")]
+    pool = pool_for([])
+    first = pool.ready(pool.join(SIX[0], "first"))
+    own["metadata"]["labels"] = dict(scripted.patches)["claim-u1"]["metadata"]["labels"]
+    first.stop()
+    scripted.spec = mounting("team")
+    pool.ready(pool.join(SIX[1], "then", after=first))
+    pool.close()
+    assert (first.user, "delete u1" in scripted.calls) == ("u1", False)
+    assert set(dict(scripted.patches)["claim-u1"]["metadata"]["labels"].values()) == {None}
+
+
+def test_a_kept_user_whose_home_is_older_than_it_is_passed_over(scripted, pool_for):
+    scripted.kept = {"u1": "2030-01-01T00:00:00Z"}
+    scripted.its_claims = [claim("claim-u1", "u1", "2029-01-01T00:00:00Z")]
+    assert pool_for([]).acquire(SIX[0]).user == "u2"
 
 
 def test_spawns_in_flight_count_too(scripted, pool_for):
@@ -69,7 +194,7 @@ def test_a_name_that_has_a_user_or_a_home_volume_is_left_alone(scripted, pool_fo
     pool = pool_for(SIX[:1])
     assert pool.acquire(SIX[0]).user == "u3"
     pool.close()
-    assert scripted.calls == ["start gpu-0 as u3", "stop u3", "delete u3"]
+    assert scripted.calls == ["start gpu-0 as u3", "stop u3"]
     assert (scripted.users, len(scripted.its_claims)) == ({"u1"}, 1)
 
 
@@ -115,7 +240,7 @@ def test_a_claim_whose_pod_was_refused_is_removed_too(scripted, pool_for, monkey
     with pytest.raises(ConformanceError):
         pool.acquire(SIX[0])
     pool.close()
-    assert (scripted.its_claims, scripted.users) == ([], set())
+    assert (scripted.its_claims, scripted.users, "delete u1" in scripted.calls) == ([], set(), True)
 
 
 def test_variants_of_unknown_size_run_one_at_a_time(scripted, pool_for):

@@ -18,7 +18,7 @@ def run(settings: Settings, only: str | None = None) -> int:
     if only is not None and not (only := run_of(PREFIX + only.removeprefix(PREFIX))):
         raise UsageError(f"--run takes the 8 hexadecimal digits that follow {PREFIX} in its names")
     with ExitStack() as stack, progress.heard_by(_say):
-        found = leftovers.find(stack, settings)
+        found = leftovers.find(stack, settings, only)
         for error in found.errors:
             _complain(error)
         due = _due(found.leftovers, only)
@@ -27,7 +27,9 @@ def run(settings: Settings, only: str | None = None) -> int:
                 _say(f"Would remove {_title(each)}")
         failed = 0 if settings.dry_run else sum(not _removed(each) for each in due)
 
-    if not due:
+    if only and not (due or found.errors or found.has_seen_cluster) and settings.hub_url:
+        summary = f"The run {only} holds no test user on this hub; --cluster searches a cluster too"
+    elif not due:
         summary = f"Found nothing of the run {only}" if only else "Found nothing to remove"
     elif settings.dry_run:
         summary = f"Dry run: {counted(len(due), 'leftover')} to remove"

@@ -14,11 +14,11 @@ from gpu_conformance.net.endpoint import redact
 # What a token gets for a name outside its filter. A name that does not exist gets "Not Found".
 _OUT_OF_REACH = "No access to resources"
 _SCOPES = {
-    r"(POST|DELETE) users/(?P<name>[^/]+)": "admin:users!user={0}",
+    r"(POST|PATCH|DELETE) users/(?P<name>[^/]+)": "admin:users!user={0}",
     r"GET users/(?P<name>[^/]+)": "servers!user={0}, and admin:users!user={0} for a test user",
-    r"\w+ users/(?P<name>[^/]+)/tokens": "tokens!user={0} and tokens!service={0}",
+    r"\w+ users/(?P<name>[^/]+)/tokens.*": "tokens!user={0} and tokens!service={0}",
     r"\w+ users/(?P<name>[^/]+)/server.*": "servers!user={0}",
-    r"POST groups/(?P<name>[^/]+)/users": "groups!group={0}",
+    r"(POST|DELETE) groups/(?P<name>[^/]+)/users": "groups!group={0}",
 }
 
 

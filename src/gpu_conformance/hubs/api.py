@@ -2,9 +2,13 @@
 
 import contextlib
 import functools
+import json
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,11 +19,25 @@ from gpu_conformance.evidence.kube import Json
 from gpu_conformance.hubs.answers import HubError
 from gpu_conformance.hubs.transport import TooBusy, Transport
 from gpu_conformance.net import route
-from gpu_conformance.net.endpoint import Endpoint, check_token
+from gpu_conformance.net.background import in_background
+from gpu_conformance.net.endpoint import Endpoint, check_token, redact
 
-__all__ = ["HubApi", "HubError", "MaybeCreated", "release"]
+__all__ = ["FailedSpawn", "HubApi", "HubError", "MaybeCreated", "release"]
 
 _CANCELS_SINCE = (5, 1)
+# A cancel that overtakes its spawn's request does nothing, so it is repeated.
+_MOST_CANCELS = 10
+_CANCEL_PAUSE_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class FailedSpawn:
+    """A user's last spawn. The hub remembers it until their next one, or until it restarts."""
+
+    message: str
+    options: Json
+    time: datetime | None
+    """The user's last activity, which is no earlier than the failure."""
 
 
 class MaybeCreated(HubError):
@@ -104,7 +122,7 @@ class HubApi:
         return self._transport.document(response) if response.is_success else None
 
     def create_user(self, user: str) -> None:
-        """Add the user and put them in the groups, or do neither."""
+        """Add the user and put them in the groups, or do neither. Not for a running hub."""
         created = self.add_user(user)["created"]
         try:
             self.join_groups(user)
@@ -135,6 +153,13 @@ class HubApi:
         for group in self.groups:
             self._transport.call("POST", f"groups/{quote(group, safe='')}/users", {"users": [user]})
 
+    def leave_group(self, user: str, group: str) -> None:
+        self._transport.call("DELETE", f"groups/{quote(group, safe='')}/users", {"users": [user]})
+
+    def restore_default_role(self, user: str) -> None:
+        """Give back the role `user`, which a hub takes from each blocked user as it starts."""
+        self._transport.call("PATCH", _path(user), {"admin": False})
+
     def add_note(self, user: str, note: str, is_ours: Callable[[Json], bool]) -> None:
         """Attach `note` to the user, on a token that has no scopes and that nobody keeps."""
 
@@ -145,11 +170,21 @@ class HubApi:
         if not self._transport.call_once("POST", f"{_path(user)}/tokens", body, settled=is_gone):
             raise HubError(f"the user {user} was deleted as soon as it was created")
 
-    def notes(self, user: str) -> list[str]:
-        """Of the user's tokens."""
+    def notes(self, user: str) -> dict[str, str]:
+        """Return the note of each of the user's tokens by the token's id, the oldest first."""
         response = self._transport.call("GET", f"{_path(user)}/tokens", also=(404,))
         tokens = self._transport.document(response).get("api_tokens", ())
-        return [token.get("note") or "" for token in tokens]
+        in_order = sorted(tokens, key=lambda token: int(token["id"].removeprefix("a")))
+        return {token["id"]: token.get("note") or "" for token in in_order}
+
+    def delete_note(self, user: str, token_id: str) -> None:
+        note = self.notes(user).get(token_id)
+
+        def is_gone() -> bool:
+            return self.notes(user).get(token_id) != note  # SQLite gives an id out again.
+
+        path = f"{_path(user)}/tokens/{token_id}"
+        self._transport.call_once("DELETE", path, also=(404,), settled=is_gone)
 
     def delete_user(self, user: str, is_ours: Callable[[Json], bool] | None = None) -> bool:
         """Whether the user is gone. The hub refuses while their server is stopping.
@@ -185,7 +220,7 @@ class HubApi:
         elif (known := self._started.get(user)) is not None:
             started = server.get("started") if known.get("started") or server.get("ready") else None
             seen = {"created": model.get("created"), "started": started}
-            if any(known.setdefault(key, time) != time for key, time in seen.items() if time):
+            if any(known.setdefault(key, when) != when for key, when in seen.items() if when):
                 self._started.pop(user, None)
         return server
 
@@ -210,7 +245,49 @@ class HubApi:
 
         Raises HubError with status 400 if the user has a server already, which is then not ours.
         """
+        self._request_spawn(user, options, cancel, before_request=lambda: None)
 
+    def start_and_cancel(self, user: str, options: Mapping[str, object]) -> None:
+        """Ask for a spawn and cancel it at once, which resets the hub's count of failed spawns.
+
+        The cancel does not wait for the hub's answer, so it usually arrives before Kubernetes can
+        refuse the pod. `failed_spawn` tells whether the spawn failed first. Needs `can_cancel`.
+
+        Never use it for a hub's first spawn. KubeSpawner then loads the reflectors that all
+        spawns share, and a cancel at that moment makes every later spawn hang.
+        """
+        cancels: list[Future[None]] = []
+        answered = threading.Event()
+
+        def keep_cancelling() -> None:
+            # One at a time: the hub answers 500 to a second cancel of the same spawn.
+            for _ in range(_MOST_CANCELS):
+                if answered.wait(_CANCEL_PAUSE_SECONDS):
+                    return
+                self.stop_server(user)
+
+        def send_cancels() -> None:
+            # Open both connections first, or a TLS handshake would make the cancel late.
+            wait([*cancels, *(in_background(lambda: self.user(user)) for _ in range(2))])
+            cancels.append(in_background(keep_cancelling))
+
+        try:
+            self._request_spawn(user, options, None, before_request=send_cancels)
+        except HubError as error:
+            if error.status != 500:
+                raise
+        finally:
+            answered.set()
+            wait(cancels)
+        self.stop_server(user)
+
+    def _request_spawn(
+        self,
+        user: str,
+        options: Mapping[str, object],
+        cancel: threading.Event | None,
+        before_request: Callable[[], None],
+    ) -> None:
         known: dict[str, str] = {}
 
         def check_free() -> None:
@@ -236,14 +313,19 @@ class HubApi:
             old_failure = None
             return failure is not None
 
+        def before_repeat() -> None:
+            check_free()
+            before_request()
+
         path, refused = f"{_path(user)}/server", False
+        before_request()
         try:
             self._transport.call_once(
                 "POST",
                 path,
                 dict(options),
                 settled=has_begun,
-                before_repeat=check_free,
+                before_repeat=before_repeat,
                 cancel=cancel,
             )
         except TooBusy:
@@ -260,6 +342,17 @@ class HubApi:
         finally:
             if not refused:
                 self._started[user] = known
+
+    def failed_spawn(self, user: str) -> FailedSpawn | None:
+        """Return the user's last spawn, if it failed."""
+        if not (stream := self._failure(user)):
+            return None
+        event = json.loads(stream.splitlines()[-1].removeprefix("data:"))
+        model = self.get(f"{_path(user)}?include_stopped_servers=1")
+        options = model["servers"].get("", {}).get("user_options") or {}
+        active = model.get("last_activity")
+        message = redact(" ".join(event.get("message", "").split()), self.token)
+        return FailedSpawn(message, options, datetime.fromisoformat(active) if active else None)
 
     def _failure(self, user: str) -> str | None:
         """How the user's last spawn failed. The hub forgets it at the next request for one."""

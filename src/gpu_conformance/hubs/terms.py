@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gpu_conformance.evidence.cluster import Platform
 from gpu_conformance.evidence.kube import Node
+from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.controls import Controls
 from gpu_conformance.hubs.users import Users
 from gpu_conformance.lease import Lease
@@ -46,3 +47,7 @@ class Terms:
     """Raises once the hub's pod is known to be lost. It makes no request until then."""
     controls: Controls | None = None
     """None on a hub that was running."""
+    safest_variant: Variant = field(default_factory=lambda: Variant("", body={}))
+    """The one that is least likely to fail. Its spawn resets the hub's count of failed spawns."""
+    has_loaded_reflectors: Callable[[], bool] = lambda: False
+    """Whether KubeSpawner is known to have begun a spawn since the hub started."""

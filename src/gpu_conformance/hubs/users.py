@@ -1,9 +1,13 @@
-"""The users that a run spawns as. Deleting a user deletes their home volume."""
+"""The users that a run spawns as. Deleting a user deletes their home volume.
+
+On a running hub a test user bears notes, each on a token that has no scopes. A run's labels say
+that this run holds the user. `_KEPT` says that the suite made the user, and may use it again.
+"""
 
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from gpu_conformance import progress
@@ -20,6 +24,8 @@ _TO_SPAWN = ("servers", "access:servers")
 _TO_OWN = ("admin:users!user={0}", "tokens!user={0}", "tokens!service={0}")
 _REMOVAL_SECONDS = 180
 _POLL_SECONDS = 1.0
+_KEPT = "gpu-conformance keeps this test user for later runs"
+_SERVER_TOKEN = "Server at "
 
 
 def for_a_class(names: Sequence[str], users: int | None) -> list[str]:
@@ -42,6 +48,12 @@ class Users(Protocol):
     def delete(self, name: str) -> bool:
         """Stop the server and give the name back. False: try again."""
 
+    def keep(self, name: str) -> bool:
+        """As `delete`, but the user and their home stay for a later run."""
+
+    def kept_since(self, name: str) -> str | None:
+        """Return when the user was created, if it is a kept test user that no run holds."""
+
 
 class NotOurs(ConformanceError):
     """The user is not the one that the run created, and was left alone."""
@@ -57,7 +69,7 @@ class UserBusy(ConformanceError):
 
 
 class TestUsers:
-    """Users that exist for one server each. With a lease they bear it, for `leftovers`."""
+    """Users that serve one server at a time. With a lease they bear it, and can be kept."""
 
     __test__ = False
     borrowed = False
@@ -70,22 +82,15 @@ class TestUsers:
     def create(self, name: str) -> bool:
         if name not in self.names:
             raise NotOurs(name)
+        if not (self._add(name) or self._reuse(name)):
+            return False
         try:
-            created = self._created[name] = self._api.add_user(name)["created"]
-        except HubError as error:
-            if isinstance(error, MaybeCreated):
-                progress.say(f"Leaving a user alone: {error}. If no run uses it, delete it.")
-            if error.status == 409:
-                return False
-            raise
-        try:
-            if self._lease:
-                note = " ".join(f"{key}={value}" for key, value in self._lease.labels.items())
-                self._api.add_note(name, note, lambda model: model["created"] == created)
             self._api.join_groups(name)
         except ConformanceError:
+            # On a running hub, nothing shows yet which claim would go with this user.
             with contextlib.suppress(ConformanceError):
-                self._api.delete_user(name, lambda model: model["created"] == created)
+                give_up = self.keep if self._lease else self.delete
+                give_up(name)
             raise
         return True
 
@@ -93,13 +98,69 @@ class TestUsers:
         """Raises NotOurs for a user that this did not create, whatever their name."""
         return _delete(self._api, name, self._is_ours)
 
+    def keep(self, name: str) -> bool:
+        """Raises NotOurs as `delete` does."""
+        return _keep(self._api, name, self._is_ours)
+
+    def kept_since(self, name: str) -> str | None:
+        model = self._kept(name)
+        return model["created"] if model else None
+
+    def _add(self, name: str) -> bool:
+        try:
+            self._created[name] = self._api.add_user(name)["created"]
+        except HubError as error:
+            if isinstance(error, MaybeCreated):
+                progress.say(f"Leaving a user alone: {error}. If no run uses it, delete it.")
+            if error.status == 409:
+                return False
+            raise
+        try:
+            self._mark(name)
+        except ConformanceError:
+            progress.say(f"Leaving the new user {name} on the hub: it could not be marked.")
+            raise
+        return True
+
+    def _reuse(self, name: str) -> bool:
+        """Take a kept user. Of several runs that try at once, the first to mark it has it."""
+        if not (model := self._kept(name)):
+            return False
+        self._created[name] = model["created"]
+        self._mark(name)
+        notes = self._api.notes(name)
+        if _holder(notes) != self._lease or self._api.server(name):
+            del self._created[name]
+            for token_id, note in notes.items():
+                if _lease_in(note) == self._lease:
+                    self._api.delete_note(name, token_id)
+            return False
+        if "user" not in model.get("roles", ()):
+            self._api.restore_default_role(name)
+        return True
+
+    def _kept(self, name: str) -> Json | None:
+        """Return the record of a kept user, unless a run holds it or a person has used it."""
+        model = self._api.user(name) if self._lease else None
+        if not model or model.get("admin") or model.get("servers"):
+            return None
+        notes = self._api.notes(name).values()
+        is_unused = {note for note in notes if not note.startswith(_SERVER_TOKEN)} == {_KEPT}
+        return model if is_unused else None
+
+    def _mark(self, name: str) -> None:
+        if self._lease:
+            note = " ".join(f"{key}={value}" for key, value in self._lease.labels.items())
+            self._api.add_note(name, note, lambda model: model["created"] == self._created[name])
+
     def _is_ours(self, model: Json) -> bool:
-        if model["name"] not in self._created:
+        name = model["name"]
+        if name not in self._created:
             return False
         # The mark comes first, since MySQL rounds the time. A hub may make tokens expire, though.
-        if self._lease and (marks := _marks(self._api, model["name"])):
-            return marks == {self._lease}
-        return bool(model["created"] == self._created[model["name"]])
+        if self._lease and (holder := _holder(self._api.notes(name))):
+            return holder == self._lease
+        return bool(model["created"] == self._created[name])
 
 
 class OwnUser:
@@ -128,16 +189,34 @@ class OwnUser:
             return self._api.own_server(name) is None
         return True
 
+    def keep(self, name: str) -> bool:
+        return self.delete(name)
 
-def leftovers(api: HubApi, names: Sequence[str]) -> list[Leftover]:
-    """The users among `names` that bear one run's mark, whether or not it has expired."""
+    def kept_since(self, name: str) -> str | None:
+        return None
+
+
+def leftovers(
+    api: HubApi, names: Sequence[str], may_delete: Callable[[Json, Lease], bool]
+) -> list[Leftover]:
+    """Return the users among `names` that a run holds, whether or not it has expired.
+
+    `may_delete` is given a user's record. If it says no, only the user's server is removed.
+    """
     found = []
     for name in names:
-        if len(marks := _marks(api, name)) == 1:
-            lease = marks.pop()
-            remove = functools.partial(_remove, api, name, lease)
-            found.append(Leftover("hub user", name, lease, remove))
+        if (lease := _holder(api.notes(name))) and (model := api.user(name)):
+            kind = "hub user" if may_delete(model, lease) else "server of the hub user"
+            remove = functools.partial(_remove, api, model, lease, may_delete)
+            found.append(Leftover(kind, name, lease, remove))
     return found
+
+
+def say_kept(name: str) -> None:
+    progress.say(
+        f"Keeping the user {name} for later runs: deleting it would delete a claim that was not "
+        "seen to be its own"
+    )
 
 
 def scopes(names: Sequence[str], groups: Sequence[str], *, borrowed: bool = False) -> list[str]:
@@ -173,27 +252,61 @@ def _filters_as_service(whoami: Json) -> bool:
     return version < (5, 5, 3) or (6,) <= version < (6, 1)
 
 
-def _marks(api: HubApi, name: str) -> set[Lease]:
-    labels = (dict(word.partition("=")[::2] for word in note.split()) for note in api.notes(name))
-    return {lease for each in labels if (lease := Lease.of_labels(each))}
+def _lease_in(note: str) -> Lease | None:
+    return Lease.of_labels(dict(word.partition("=")[::2] for word in note.split()))
+
+
+def _holder(notes: Mapping[str, str]) -> Lease | None:
+    """Return the run that marked the user first."""
+    return next(filter(None, map(_lease_in, notes.values())), None)
+
+
+def _stop(api: HubApi, model: Json, is_ours: Callable[[Json], bool]) -> bool:
+    """Return whether the user has no server now."""
+    name = model["name"]
+    if not is_ours(model):
+        raise NotOurs(name)
+    if api.server(name):
+        api.stop_server(name)
+        return api.server(name) is None
+    return True
 
 
 def _delete(api: HubApi, name: str, is_ours: Callable[[Json], bool]) -> bool:
     if (model := api.user(name)) is None:
         return True
-    if not is_ours(model):
-        raise NotOurs(name)
-    if api.server(name):
-        api.stop_server(name)
-        # The hub would delete a user whose spawn is pending, and lose track of the pod.
-        if api.server(name):
-            return False
-    return api.delete_user(name, is_ours)
+    # The hub would delete a user whose spawn is pending, and lose track of the pod.
+    return _stop(api, model, is_ours) and api.delete_user(name, is_ours)
 
 
-def _remove(api: HubApi, name: str, lease: Lease) -> None:
+def _keep(api: HubApi, name: str, is_ours: Callable[[Json], bool]) -> bool:
+    if (model := api.user(name)) is None:
+        return True
+    if not _stop(api, model, is_ours):
+        return False
+    for group in model.get("groups") or ():
+        with contextlib.suppress(HubError):  # The run did not join one that it may not leave.
+            api.leave_group(name, group)
+    # The note is renewed, since a hub may make tokens expire. The run's own mark goes last.
+    notes = api.notes(name)
+    holder = _holder(notes)
+    api.add_note(name, _KEPT, is_ours)
+    for token_id, note in notes.items():
+        if note == _KEPT or (holder and _lease_in(note) == holder):
+            api.delete_note(name, token_id)
+    return True
+
+
+def _remove(
+    api: HubApi, model: Json, lease: Lease, may_delete: Callable[[Json, Lease], bool]
+) -> None:
+    name = model["name"]
+    # Before the server stops, since its pod is the evidence.
+    give_up = _delete if may_delete(model, lease) else _keep
     deadline = time.monotonic() + _REMOVAL_SECONDS
-    while not _delete(api, name, lambda model: _marks(api, name) == {lease}):
+    while not give_up(api, name, lambda _: _holder(api.notes(name)) == lease):
         if time.monotonic() > deadline:
             raise ConformanceError(f"the server of {name} did not stop in {_REMOVAL_SECONDS} s")
         time.sleep(_POLL_SECONDS)
+    if give_up is _keep:
+        say_kept(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -11,9 +11,12 @@ from gpu_conformance.cache import Cache
 from gpu_conformance.clusters import real
 from gpu_conformance.clusters.kind import kept
 from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.hubs import running
+from gpu_conformance.hubs.running.address import TUNNEL
 from gpu_conformance.kube.client import Kube
-from gpu_conformance.lease import Leftover
+from gpu_conformance.kube.objects import tolerating
+from gpu_conformance.lease import PREFIX, Lease, Leftover
 from gpu_conformance.leftovers.cluster import ClusterSearch
 from gpu_conformance.settings import Settings
 
@@ -26,6 +29,7 @@ class Found:
     """The costliest first."""
     errors: list[ConformanceError] = field(default_factory=list)
     """Why some places could not be searched."""
+    has_seen_cluster: bool = False
 
     def attempt(self, action: Callable[[], T]) -> T | None:
         try:
@@ -41,23 +45,89 @@ class Found:
         self.attempt(lambda: self.leftovers.extend(search()))
 
 
-def find(stack: ExitStack, settings: Settings) -> Found:
-    """Only reads. A place that cannot be searched does not hide the others."""
+class _HubUsers:
+    """The test users that runs hold on one hub, and which of them have been removed."""
+
+    def __init__(self, found: Found, search: Callable[[], list[Leftover]]) -> None:
+        users = found.attempt(search)
+        self._is_searched = users is not None
+        self._remaining = {user.name for user in users or ()}
+        found.leftovers += [replace(u, remove=partial(self._remove, u)) for u in users or ()]
+
+    def check_gone(self, name: str) -> None:
+        """KubeSpawner does not create a user's claim twice, so a user who stays needs theirs."""
+        if not self._is_searched or name in self._remaining:
+            raise ConformanceError(f"its user {name} may still be on the hub, and would need it")
+
+    def _remove(self, user: Leftover) -> None:
+        user.remove()
+        self._remaining.discard(user.name)
+
+
+def find(stack: ExitStack, settings: Settings, only: str | None = None) -> Found:
+    """Only reads. A place that cannot be searched does not hide the others.
+
+    A hub that the settings do not name is searched if it shows something of an expired run, or
+    with `only`, of that run.
+    """
     if not settings.cluster and (settings.hub_namespace or not settings.hub_url):
         raise UsageError("clean needs --cluster gke, context:NAME or kind, or else --hub-url alone")
     found = Found()
     kube = _connect(stack, settings, found)
     cluster = ClusterSearch(kube, settings.hub_namespace) if kube else None
+    objects: list[Json] = []
     if cluster:
+        found.has_seen_cluster = True
         found.add(cluster.namespaces)
-    # The hub stops a server in good order, so its users come before their pods.
-    is_cut_off = settings.hub_namespace and (not cluster or cluster.lost)
-    if (settings.hub_namespace or settings.hub_url) and not is_cut_off:
-        found.add(partial(running.leftovers, stack, settings, kube))
-    if cluster:
-        for search in (cluster.pods, cluster.claims, cluster.volumes, cluster.cluster_objects):
-            found.add(search)
+        objects = found.attempt(partial(_user_objects, cluster, only)) or []
+        for namespace in _hubs_to_search(objects, only, found):
+            if namespace not in cluster.hub_namespaces:
+                cluster.hub_namespaces.append(namespace)
+    if settings.hub_url and not settings.hub_namespace:
+        seen_users = [Pod(item).user or "" for item in objects if _is_of_a_run(item)]
+        found.add(partial(running.leftovers, stack, settings, kube, seen_users))
+    if not cluster:
+        return found
+    for namespace in cluster.hub_namespaces if not cluster.lost else ():
+        here = [item for item in objects if item["metadata"]["namespace"] == namespace]
+        seen_users = [Pod(item).user or "" for item in here if _is_of_a_run(item)]
+        is_named = namespace == settings.hub_namespace
+        through_tunnel = {"hub_namespace": namespace, "hub_url": TUNNEL}
+        hub = settings if is_named else settings.model_copy(update=through_tunnel)
+        # The hub stops a server in good order, so its users come before their pods.
+        users = _HubUsers(found, partial(running.leftovers, stack, hub, kube, seen_users, is_named))
+        found.add(partial(cluster.pods, namespace))
+        found.add(partial(cluster.claims, namespace, users.check_gone))
+    found.add(cluster.volumes)
+    found.add(cluster.cluster_objects)
     return found
+
+
+def _user_objects(cluster: ClusterSearch, only: str | None) -> list[Json]:
+    """An account that is confined to one hub's namespace looks further only for a named run."""
+    if cluster.sees_namespaces:
+        return cluster.user_objects()
+    if only:
+        with tolerating(403):
+            return cluster.user_objects()
+    return []
+
+
+def _is_of_a_run(item: Json) -> bool:
+    pod = Pod(item)
+    return bool(Lease.of_labels(pod.labels)) or (pod.user or "").startswith(PREFIX)
+
+
+def _hubs_to_search(objects: list[Json], only: str | None, found: Found) -> list[str]:
+    """Return the namespaces in which these objects show something that is due."""
+    leases = [(Pod(item), Lease.of_labels(Pod(item).labels)) for item in objects]
+    if not only:
+        return [pod.namespace for pod, lease in leases if lease and not lease.remaining]
+    namespaces = [pod.namespace for pod, lease in leases if lease and lease.run == only]
+    if namespaces or any(each.lease.run == only for each in found.leftovers):
+        return namespaces
+    # A run with --hub-url alone cannot label its pods. Only the hub knows whose they are.
+    return [pod.namespace for pod, lease in leases if not lease and _is_of_a_run(pod.raw)]
 
 
 def _connect(stack: ExitStack, settings: Settings, found: Found) -> Kube | None:

@@ -12,6 +12,7 @@ from gpu_conformance import progress
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.hubs import removal
+from gpu_conformance.hubs.running import homes
 from gpu_conformance.kube import volumes
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.kube.objects import find, is_out_of_reach, tolerating
@@ -26,12 +27,13 @@ class ClusterSearch:
     """Call the searches in their order here: a volume may take its lease from what precedes it."""
 
     def __init__(self, kube: Kube, hub_namespace: str | None) -> None:
-        self._kube, self._hub_namespace = kube, hub_namespace
-        self._hub = f"{removal.NAMESPACES}/{hub_namespace}"
+        self._kube = kube
+        self.hub_namespaces = [hub_namespace] if hub_namespace else []
+        """Where to look for what runs left in running hubs."""
         self._runs: dict[str, Lease] | None = None
         """By namespace. None if namespaces could not be listed."""
         self._claims: dict[str, Lease] = {}
-        """Those of test users in the hub's namespace, by uid."""
+        """Those of test users in the hubs' namespaces, by uid."""
         self.lost: ConformanceError | None = None
         """Why the cluster is out of reach. Nothing more is then asked of it."""
 
@@ -39,9 +41,9 @@ class ClusterSearch:
         try:
             items = self._list(removal.NAMESPACES)
         except KubeError as error:
-            if error.status != 403 or not self._hub_namespace:
+            if error.status != 403 or not self.hub_namespaces:
                 raise
-            progress.say(f"Looking only in {self._hub_namespace}: may not list namespaces")
+            progress.say(f"Looking only in {self.hub_namespaces[0]}: may not list namespaces")
             return
         self._runs = {}
         for item in items:
@@ -53,14 +55,30 @@ class ClusterSearch:
             elif lease or removal.run_of(name):
                 _leave("namespace", item)
 
-    def pods(self) -> Iterator[Leftover]:
-        for path, item, lease in self._of_users("pod", "pods"):
+    @property
+    def sees_namespaces(self) -> bool:
+        return self._runs is not None
+
+    def user_objects(self) -> list[Json]:
+        """Return the whole cluster's user pods and labelled claims, outside runs' namespaces."""
+        items = self._list("/api/v1/pods")
+        with tolerating(403):  # No documented role lists claims across the cluster.
+            items += self._list("/api/v1/persistentvolumeclaims", labelSelector=RUN_LABEL)
+        of_users = (item for item in items if Pod(item).user)
+        return [item for item in of_users if not removal.run_of(item["metadata"]["namespace"])]
+
+    def pods(self, namespace: str) -> Iterator[Leftover]:
+        for path, item, lease in self._of_users(namespace, "pod", "pods"):
             yield self._leftover("pod", path, item, lease, partial(self._remove_pod, path))
 
-    def claims(self) -> Iterator[Leftover]:
-        for path, item, lease in self._of_users("claim", "persistentvolumeclaims"):
+    def claims(self, namespace: str, check_user: Callable[[str], None]) -> Iterator[Leftover]:
+        """`check_user` raises unless the claim's user is gone from the hub."""
+        for path, item, lease in self._of_users(namespace, "claim", "persistentvolumeclaims"):
+            if not homes.is_personal(item):
+                _leave("claim", item)
+                continue
             self._claims[item["metadata"]["uid"]] = lease
-            remove = partial(self._remove_claim, path, lease)
+            remove = partial(self._remove_claim, path, lease, check_user)
             yield self._leftover("claim", path, item, lease, remove)
 
     def volumes(self) -> Iterator[Leftover]:
@@ -75,7 +93,7 @@ class ClusterSearch:
                 lease = self._runs.get(namespace) or (
                     own if own and own.name == namespace else None
                 )
-            elif namespace == self._hub_namespace and (own or claim.get("uid") in self._claims):
+            elif namespace in self.hub_namespaces and (own or claim.get("uid") in self._claims):
                 lease = self._claims.get(claim.get("uid", "")) or own
             else:
                 continue
@@ -99,10 +117,12 @@ class ClusterSearch:
             elif lease or removal.run_of(item["metadata"]["name"][: len(PREFIX) + 8]):
                 _leave(kind, item)
 
-    def _of_users(self, kind: str, resource: str) -> Iterator[tuple[str, Json, Lease]]:
+    def _of_users(
+        self, namespace: str, kind: str, resource: str
+    ) -> Iterator[tuple[str, Json, Lease]]:
         """KubeSpawner names these, so in place of a name they must be some user's."""
-        path = f"{self._hub}/{resource}"
-        for item in self._list(path, labelSelector=RUN_LABEL) if self._hub_namespace else ():
+        path = f"{removal.NAMESPACES}/{namespace}/{resource}"
+        for item in self._list(path, labelSelector=RUN_LABEL):
             if (lease := _lease(item)) and Pod(item).user:
                 yield f"{path}/{item['metadata']['name']}", item, lease
             else:
@@ -141,9 +161,13 @@ class ClusterSearch:
     def _remove_pod(self, path: str, item: Json) -> None:
         self._delete(path, item, gracePeriodSeconds="1")
 
-    def _remove_claim(self, path: str, lease: Lease, item: Json) -> None:
+    def _remove_claim(
+        self, path: str, lease: Lease, check_user: Callable[[str], None], item: Json
+    ) -> None:
+        check_user(homes.made_for(item) or "")
         name, uid = item["metadata"]["name"], item["metadata"]["uid"]
-        for pod in map(Pod, self._list(f"{self._hub}/pods")):
+        pods = self._list(f"{removal.NAMESPACES}/{item['metadata']['namespace']}/pods")
+        for pod in map(Pod, pods):
             if name in pod.claim_names and Lease.of_labels(pod.labels) != lease:
                 raise ConformanceError(f"the pod {pod.name}, which is not that run's, uses it")
         volumes.doom(self._kube, lambda volume: volumes.claim_of(volume).get("uid") == uid, lease)
@@ -153,7 +177,7 @@ class ClusterSearch:
         claim, uid = volumes.claim_of(item), item["metadata"]["uid"]
         if claim.get("namespace") == lease.name:
             holder = find(self._kube, f"{removal.NAMESPACES}/{lease.name}")
-        elif claim.get("namespace") == self._hub_namespace:
+        elif claim.get("namespace") in self.hub_namespaces:
             holder = find(self._kube, volumes.claim_path(item), claim.get("uid"))
         else:
             raise ConformanceError("its claim has changed since it was listed")

@@ -15,7 +15,7 @@ from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.net.background import in_background
-from gpu_conformance.servers import breaker
+from gpu_conformance.servers.breaker import Breaker, UnsafeToSpawn
 from gpu_conformance.servers.probing import Work, result
 from gpu_conformance.servers.room import FreeRoom
 from gpu_conformance.servers.roster import Roster
@@ -55,7 +55,7 @@ class ServerPool:
         """Why a variant's own server could not be had."""
         self.servers: list[Server] = []
         """Each that has been started."""
-        self._allowance = breaker.allowance(hub.terms.failure_limit)
+        self._breaker = Breaker(hub, self._roster)
         self._room = FreeRoom(hub, settings.max_gpus)
 
     def acquire(self, variant: Variant) -> Server:
@@ -87,8 +87,8 @@ class ServerPool:
 
     @property
     def may_spawn(self) -> bool:
-        """Whether one more spawn can fail, with those in flight, and not exit a running hub."""
-        return self._failures() < self._allowance
+        """Whether the spawns in flight leave room for one more, on a hub that limits failures."""
+        return not self._breaker.is_full
 
     def join(
         self,
@@ -106,8 +106,13 @@ class ServerPool:
         if variant in self.failures:
             raise self.failures[variant]
         self._check_size(variant)
-        if (failures := self._failures()) >= self._allowance:
-            raise Unprovable(breaker.refusal(self._hub.terms.failure_limit, failures))
+        self._hub.wait(lambda: self.may_spawn, math.inf)
+        try:
+            with self._lock:
+                if not self._breaker.prepare():
+                    raise self._roster.shortage()
+        except UnsafeToSpawn as error:
+            raise Unprovable(str(error), findings=error.findings) from None
         own = replace(variant)  # A key of its own.
         with self._lock, signals.deferred():
             if after:
@@ -150,12 +155,20 @@ class ServerPool:
             running, self._running, self._is_closed = list(self._running.values()), {}, True
         for server in running:
             server.abandon()
-        if self._hub.terms.is_production and running:
-            with ThreadPoolExecutor(_MOST_REMOVALS) as workers, ExitStack() as each:
-                for server in running:
-                    each.callback(workers.submit(server.remove).result)
         leaving, self._leaving = self._leaving, []
-        for removal in leaving if self._hub.terms.is_production else ():
+        if not self._hub.terms.is_production:
+            return
+
+        def remove(server: Server) -> None:
+            server.remove()
+            with self._lock:
+                self._roster.give_back(server.user)
+
+        with ThreadPoolExecutor(_MOST_REMOVALS) as workers, ExitStack() as each:
+            each.callback(self._breaker.close)
+            for server in running:
+                each.callback(workers.submit(remove, server).result)
+        for removal in leaving:
             if removal.done():
                 removal.result()
 
@@ -166,17 +179,11 @@ class ServerPool:
                 f"and --max-gpus is {self._settings.max_gpus}"
             )
 
-    def _failures(self) -> int:
-        return sum(server.may_count_as_failed for server in self.servers)
-
-    def _is_starting(self) -> bool:
-        return any(server.is_starting for server in list(self._running.values()))
-
     def _ready_server(self, variant: Variant) -> Server:
         self._check_size(variant)
         if not self._admit(variant):
             self._await_leaving()
-            self._hub.wait(lambda: self.may_spawn or not self._is_starting(), math.inf)
+            self._hub.wait(lambda: self.may_spawn, math.inf)
             self._admit(variant, insists=True)
         try:
             return self.ready(self._running[variant])
@@ -196,10 +203,7 @@ class ServerPool:
             if needed not in self._running:
                 if not insists and not (self.may_spawn and self._has_room(needed)):
                     return False
-                if not self.may_spawn:
-                    limit = self._hub.terms.failure_limit
-                    raise Inconclusive(breaker.refusal(limit, self._failures()))
-                if not self._start(needed):
+                if not (self._breaker.prepare() and self._start(needed)):
                     if insists:
                         raise self._roster.shortage()
                     return False
@@ -212,7 +216,7 @@ class ServerPool:
         for variant in self._plan:
             if variant in self._running or variant in self._settled or self._is_over_limit(variant):
                 continue
-            is_risky = self._failures() + bool(passed) >= self._allowance
+            is_risky = not self._breaker.allows(2 if passed else 1)
             if is_risky or len(self._running) >= _MOST_AHEAD:
                 return
             largest = sorted(passed, key=self._room.gpus)[-1:]
@@ -271,6 +275,7 @@ class ServerPool:
         server = Server(self._hub, user, variant, self._settings, probes, role, may_queue)
         self._running[variant] = server
         self.servers.append(server)
+        self._breaker.track(server)
         return server
 
     def _is_over_limit(self, variant: Variant) -> bool:

@@ -19,6 +19,7 @@ from gpu_conformance.hubs.base import Hub
 from gpu_conformance.pools import node_gpus
 from gpu_conformance.pools.classroom import Classroom
 from gpu_conformance.pools.placement import Demand
+from gpu_conformance.servers import breaker
 from gpu_conformance.servers.journeys import Journeys
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.servers.probing import DRIVER, Work
@@ -77,7 +78,7 @@ class _Course:
         if hub.terms.failure_limit != 0:
             self.limits.append(
                 "the class's arrival all at once: failed spawns could exit this hub, so at most "
-                "two users started at a time"
+                f"{breaker.allowance(hub.terms.failure_limit)} started at a time"
             )
 
     def arrive(self, users: int) -> None:

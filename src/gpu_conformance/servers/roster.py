@@ -13,14 +13,18 @@ class Roster:
         self._wished: set[str] = set()
 
     def take(self) -> str | None:
-        """A user who has just been created. None if no name is free."""
+        """A user who is new, or whom an earlier run has kept. None if no name is free."""
         user = next((name for name in self._free if tenancy.take(self._hub, name)), None)
         if user:
             self._free.remove(user)
         return user
 
     def give_back(self, user: str) -> None:
-        self._free.append(user)
+        if user not in self._free:
+            self._free.append(user)
+        if self._hub.terms.is_production:
+            # Taking the first names again leaves as few kept users as can be.
+            self._free.sort(key=self._hub.users.index)
 
     def wish(self, user: str, wish: Json | None) -> None:
         """Replace what the harness does to the user's server. None withdraws an earlier wish."""
@@ -34,7 +38,7 @@ class Roster:
             return ConformanceError("earlier servers could not be removed, so no user is free")
         finding = Finding(
             "test-users-taken",
-            f"a user, a pod or a home volume exists for each of {', '.join(self._free)}",
+            f"another run or a person has each of {', '.join(self._free)}, or its pod or home",
             "Wait for the run that has them, or remove a killed run's with `gpu-conformance "
             "clean`. --test-user gives other names.",
         )

@@ -84,6 +84,11 @@ class Spawn:
     def start(self) -> Start | None:
         return self._stopwatch.start if self._stopwatch else None
 
+    @property
+    def has_pod(self) -> bool:
+        """Whether Kubernetes has accepted its pod. Never waits."""
+        return self.pod is not None or (not self._hub.cluster and bool(self._relayed))
+
     def run(self) -> Started:
         """Raises SpawnFailed as soon as it cannot work."""
         stopwatch = self._stopwatch = Stopwatch(self._variant, self._role)
@@ -126,6 +131,7 @@ class Spawn:
             self.may_count = False
             raise ConformanceError(f"it was not sent to the hub: {variant.defects[0]}")
         api = self._hub.api
+        self._tenancy.before_spawn()
         try:
             api.start_server(self._user, variant.user_options, self._cancel)
         except ConformanceError as error:

@@ -1,6 +1,7 @@
 """What one test user has on the hub and the cluster: bound it, meter it, and remove it."""
 
 import time
+from collections.abc import Mapping
 from datetime import datetime
 
 from gpu_conformance import progress
@@ -8,6 +9,8 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
+from gpu_conformance.hubs.running import homes
+from gpu_conformance.hubs.users import say_kept
 from gpu_conformance.kube import volumes
 from gpu_conformance.kube.client import KubeError
 from gpu_conformance.kube.watch import wait
@@ -22,12 +25,17 @@ _SLACK_SECONDS = 30
 
 
 def take(hub: Hub, user: str) -> bool:
-    """Create the user, unless the name, or a pod or home volume under it, is someone else's."""
+    """Create or reuse the user, unless the name, or a pod or home under it, is someone else's."""
     users, watch = hub.terms.users, hub.cluster
     if not (hub.terms.is_production and watch) or users.borrowed:
         return users.create(user)
-    is_in_use = _claims(hub, user) or any(pod.user == user for pod in watch.pods())
-    return not is_in_use and users.create(user)
+    if any(pod.user == user for pod in watch.pods()):
+        return False
+    if personal := list(filter(homes.is_personal, _claims(hub, user))):
+        since = users.kept_since(user)
+        if not since or any(homes.predates(claim, since) for claim in personal):
+            return False
+    return users.create(user)
 
 
 class Tenancy:
@@ -37,8 +45,14 @@ class Tenancy:
         self._hub, self.user, self._variant = hub, user, variant
         self.has_server = False
         """Whether the run has asked for one. Any other is a borrowed user's own."""
+        self.must_keep_user = False
+        """Whether the user stays on a running hub even if deleting it would be safe."""
+        self._last_pod: Pod | None = None
+        self._earlier_claims: set[str] | None = None
+        """The uids of the user's claims before this spawn. None until it is sent."""
         self._bounded: tuple[str, str | None] | None = None
         self._labelled: set[str] = set()
+        """The uids of the claims that go with the user."""
         self._has_user = True
         self._gpus, self._since, self._until = 0, 0.0, 0.0
 
@@ -55,9 +69,17 @@ class Tenancy:
         if gpus and not self._gpus:
             self._gpus, self._since = gpus, time.monotonic()
 
+    def before_spawn(self) -> None:
+        """Forget what earlier spawns showed: this one may give the user another claim."""
+        if self._hub.terms.is_production and self._hub.cluster:
+            claims = _claims(self._hub, self.user)
+            self._earlier_claims = {claim["metadata"]["uid"] for claim in claims}
+            self._unlabel_claims()
+
     def bound(self, pod: Pod) -> None:
         """Make the pod end with the run, even if the run is killed. A profile cannot undo this."""
         self.holds(pod.gpus_held)
+        self._last_pod = pod
         lease, kube = self._hub.terms.lease, self._hub.watch.kube
         labels = {"metadata": {"labels": lease.labels}}
         # The deadline counts from when the pod gets a node, so it is set again then.
@@ -71,15 +93,37 @@ class Tenancy:
             self._bounded = pod.uid, pod.node
         self._label_claims()
 
+    def _last_spawn(self) -> homes.LastSpawn:
+        watch, earlier = self._hub.watch, self._earlier_claims
+        abouts = [claim["metadata"] for claim in _claims(self._hub, self.user)]
+        created = [] if earlier is None else [a["name"] for a in abouts if a["uid"] not in earlier]
+        return homes.LastSpawn(self.user, self._last_pod, created, watch.claims(), watch.pods())
+
     def _label_claims(self) -> None:
-        lease, kube = self._hub.terms.lease, self._hub.watch.kube
-        for about in (claim["metadata"] for claim in _claims(self._hub, self.user)):
+        """Label the claims that go with the user. `clean` deletes those that bear the labels."""
+        hub, lease = self._hub, self._hub.terms.lease
+        claims = _claims(hub, self.user)
+        if claims and hub.terms.is_production:
+            claims = self._last_spawn().own_claims
+            if not claims and self._labelled:
+                self._unlabel_claims()
+        for about in (claim["metadata"] for claim in claims):
             marked = Lease.of_labels(about.get("labels"))
             if about["uid"] not in self._labelled and marked in (None, lease):
                 self._labelled.add(about["uid"])
-                if not marked:
-                    path = f"{self._base}/persistentvolumeclaims/{about['name']}"
-                    kube.patch_if_there(path, {"metadata": {"labels": lease.labels}})
+                self._patch_claim(about["name"], lease.labels)
+
+    def _unlabel_claims(self) -> None:
+        """A kept user keeps their claim: KubeSpawner would not create it a second time."""
+        lease = self._hub.terms.lease
+        labelled, self._labelled = self._labelled, set()
+        for about in (claim["metadata"] for claim in _claims(self._hub, self.user)):
+            if about["uid"] in labelled or lease.marks(about.get("labels") or {}):
+                self._patch_claim(about["name"], dict.fromkeys(lease.labels))
+
+    def _patch_claim(self, name: str, labels: Mapping[str, str | None]) -> None:
+        path = f"{self._base}/persistentvolumeclaims/{name}"
+        self._hub.watch.kube.patch_if_there(path, {"metadata": {"labels": labels}})
 
     def stop(self, timeout: float) -> bool:
         """Whether the hub and the cluster have let the server go. Hub 4 stops none that starts."""
@@ -106,7 +150,7 @@ class Tenancy:
         return True
 
     def remove(self) -> None:
-        """Free the GPUs and the user's name. A borrowed user and their home stay."""
+        """Free the GPUs and the user's name. A borrowed or kept user and their home stay."""
         if self._has_user:
             self._remove_user()
             self._has_user = self.has_server = False
@@ -114,27 +158,40 @@ class Tenancy:
             self._remove_claims()
 
     def _remove_user(self) -> None:
-        hub, users = self._hub, self._hub.terms.users
+        hub = self._hub
         timeout = _REMOVAL_SECONDS + (self._patience() if hub.terms.is_production else 0)
         if not hub.terms.is_production and (pod := self.pod):
             hub.api.stop_server(self.user)
             # The kubelet does not shorten a grace period that a preStop hook is already using.
             timeout += (self.pod or pod).raw["metadata"].get("deletionGracePeriodSeconds", 0)
             hub.watch.kube.delete_pod(pod)
+        has_no_claim = False
         try:
             is_gone = self.stop(timeout)
-            if hub.cluster:
+            if self.must_keep_user and hub.cluster:
+                self._unlabel_claims()
+            elif hub.cluster:
                 self._label_claims()  # A claim can be made for a pod that is then refused.
+                has_no_claim = hub.terms.is_production and self._last_spawn().has_no_claim
             if hub.terms.is_production and self._labelled:
                 volumes.doom(hub.watch.kube, self._had, hub.terms.lease)
         except KubeError:
-            # The hub can still free the GPUs.
-            wait(lambda: users.delete(self.user), _REMOVAL_SECONDS)
+            self._give_up_user(has_no_claim, _REMOVAL_SECONDS)  # The hub can still free the GPUs.
             raise
-        if not (is_gone and wait(lambda: users.delete(self.user), timeout)):
+        if not (is_gone and self._give_up_user(has_no_claim, timeout)):
             raise ConformanceError(
                 f"the server of {self.user} was still there {timeout} s after its removal"
             )
+
+    def _give_up_user(self, has_no_claim: bool, timeout: float) -> bool:
+        """Delete the user if that is seen to harm nobody, and else keep it."""
+        terms = self._hub.terms
+        if not terms.is_production or terms.users.borrowed or self._labelled or has_no_claim:
+            return bool(wait(lambda: terms.users.delete(self.user), timeout))
+        is_kept = bool(wait(lambda: terms.users.keep(self.user), timeout))
+        if is_kept and not self.must_keep_user:
+            say_kept(self.user)
+        return is_kept
 
     def _patience(self) -> int:
         """What a running hub may need beyond the usual, to let the server go."""

@@ -17,6 +17,7 @@ from gpu_conformance.target.opening import Opening, demand_none, room
 _NO_CLUSTER = (
     "that each pod is the one that its profile describes: the run has no access to the cluster"
 )
+_NO_FORM = "the spawn form: on a running hub, the run starts servers through the API"
 
 
 def dry_run(run: Opening) -> str:
@@ -58,6 +59,8 @@ def open_hub(run: Opening) -> Hub:
         failure_limit=reached.failure_limit,
         timeouts_known=reached.timeouts_known,
         check=partial(health.check, reached.hub_watch, reached.hub_pod, is_own=False),
+        safest_variant=reached.safest_variant,
+        has_loaded_reflectors=reached.has_loaded_reflectors,
     )
     hub = Hub(
         reached.watch.namespace if reached.watch else settings.hub_namespace or "",
@@ -67,7 +70,7 @@ def open_hub(run: Opening) -> Hub:
         reached.api,
         reached.watch,
         terms,
-        not_proven=[*reached.not_proven, *([] if reached.watch else [_NO_CLUSTER])],
+        not_proven=[*reached.not_proven, _NO_FORM, *([] if reached.watch else [_NO_CLUSTER])],
         dynamic=reached.dynamic,
         pullers=reached.pullers,
     )

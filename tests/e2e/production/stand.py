@@ -14,6 +14,7 @@ from gpu_conformance import files, images
 from gpu_conformance.hubs import charts
 from gpu_conformance.hubs.api import HubApi
 from gpu_conformance.hubs.helm import Helm
+from gpu_conformance.hubs.users import DEFAULT_NAMES
 from gpu_conformance.kube.tunnel import tunnel
 from gpu_conformance.kube.watch import NamespaceWatch
 from gpu_conformance.lease import Lease
@@ -105,6 +106,19 @@ class Production:
     def service_token(self):
         data = self.kube.get(f"/api/v1/namespaces/{NAMESPACE}/secrets/hub")["data"]
         return base64.b64decode(data["hub.services.gpu-conformance.apiToken"]).decode()
+
+    def test_users(self):
+        return [name for name in DEFAULT_NAMES if self.api.user(name)]
+
+    def delete_kept_users(self):
+        """Do as an admin would, who knows that each user has a claim of their own."""
+        for name in self.test_users():
+            assert self.api.server(name) is None
+            assert self.api.delete_user(name)
+        until(lambda: not any(map(self.watch.claims, DEFAULT_NAMES)))
+
+    def hub_log(self):
+        return self.kube.log(self.ready("hub"), "hub", 100_000)
 
     def as_account(self, account):
         return ["--cluster", f"context:{account}", "--kubeconfig", str(self.kubeconfig)]

@@ -69,6 +69,14 @@ singleuser:
         extra_pod_config: {activeDeadlineSeconds: 31536000}
         lifecycle_hooks:
           postStart: {exec: {command: [touch, /homes/trespass, /scratch/trespass]}}
+    # The claim that all users mount is this profile's home, so it would be deleted with a user.
+    - display_name: One GPU, and a home on the shared claim
+      slug: gpu-shared
+      kubespawner_override:
+        extra_resource_limits: {nvidia.com/gpu: 1}
+        pvc_name: homes
+        volumes: [{name: shared-home, persistentVolumeClaim: {claimName: homes}}]
+        volume_mounts: []
     # It fits only if the placeholder gives way.
     - display_name: Three GPUs
       slug: gpu-3

@@ -1,16 +1,17 @@
 """Reach a hub that is already running. Nothing here creates or changes anything."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
-from gpu_conformance.errors import ConformanceError, Finding
-from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.kube import Json, Pod
 from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import pullers, users
 from gpu_conformance.hubs.api import HubApi, HubError
-from gpu_conformance.hubs.running import accounts, offer
+from gpu_conformance.hubs.running import accounts, homes, logins, offer, reflectors
 from gpu_conformance.hubs.running.connection import Connection
 from gpu_conformance.hubs.users import Users
 from gpu_conformance.kube.client import Kube
@@ -41,6 +42,8 @@ class Reached:
     """Whether the variants' traits tell when the hub gives up on a spawn."""
     failure_limit: int | None
     """How many failed spawns in a row exit the hub. 0 if none do, and None if it is unknown."""
+    safest_variant: Variant
+    has_loaded_reflectors: Callable[[], bool] = field(repr=False)
     not_proven: list[str]
     problems: list[Finding]
     pullers: Sequence[Puller] | None = None
@@ -73,7 +76,16 @@ def reach(
         except HubError as error:
             problems.append(connection.problem(door, error))
     if not who.borrowed:
-        problems += offered.deletion_risks
+        not_proven += logins.check(offered.values, who.names, problems)
+        if not watch or (not problems and any(map(who.kept_since, who.names))):
+            not_proven.append("a new user's first start: kept test users have their homes already")
+
+    def has_loaded_reflectors() -> bool:
+        # Each namespace has its own, and another hub may put pods in one that is not the hub's.
+        is_fixed = release and release.values and "namespace" not in offered.set_in_python
+        if not (release and is_fixed and watch and watch is hub_watch):
+            return False
+        return reflectors.are_loaded(watch, release.hub)
 
     where = f" in the namespace {release.namespace}" if release else ""
     way = f" at {door.address.url}" if door.address.source else ", through a tunnel"
@@ -89,29 +101,52 @@ def reach(
         offered.dynamic,
         offered.timeouts_known,
         offered.failure_limit,
+        offer.safest_variant(offered),
+        has_loaded_reflectors,
         [*not_proven, *door.address.not_proven],
         problems,
         pullers.live(kube, release.namespace, release.values) if kube and release else None,
     )
 
 
-def leftovers(stack: ExitStack, settings: Settings, kube: Kube | None) -> list[Leftover]:
-    """The test users of any run, live or not. A token that may make none has left none."""
-    connection = Connection(stack, settings, kube)
+def leftovers(
+    stack: ExitStack,
+    settings: Settings,
+    kube: Kube | None,
+    seen_users: Sequence[str] = (),
+    is_named: bool = True,
+) -> list[Leftover]:
+    """Return the test users that any run holds, live or not.
+
+    `seen_users` are names that the cluster shows, beside those of the settings and the token.
+    """
+    connection = Connection(stack, settings, kube, is_named=is_named)
     door = connection.door(None, None)
     api = connection.api(door)
     if not (whoami := connection.whoami(door, api)):
         raise connection.failure()
-    names = accounts.coverable(whoami, wanted := _wanted(settings))
+    wanted = list(dict.fromkeys([*_wanted(settings), *accounts.named_in_role(whoami), *seen_users]))
+    names = accounts.coverable(whoami, wanted)
     if not (names or accounts.is_user(whoami)):
         connection.problems.append(accounts.no_scopes(whoami, wanted[0]))
         raise connection.failure()
-    found = users.leftovers(api, names)
-    values = connection.release.values if connection.release else None
-    if found and values and (risks := offer.deletion_risks(values)):
-        left = ", ".join(each.name for each in found)
-        raise ConformanceError(f"not deleting {left}: {risks[0].evidence}", findings=risks)
-    return found
+    return users.leftovers(api, names, partial(_may_delete, kube, settings.hub_namespace))
+
+
+def _may_delete(kube: Kube | None, namespace: str | None, model: Json, lease: Lease) -> bool:
+    """Return whether the cluster shows that a dead run's user can be deleted without harm."""
+    if not (kube and namespace):
+        return False
+    user, base = model["name"], f"/api/v1/namespaces/{namespace}"
+    claims = kube.get(f"{base}/persistentvolumeclaims")["items"]
+    pods = [Pod(item) for item in kube.get(f"{base}/pods")["items"]]
+    # A run labels a claim only while its user's last spawn shows it to be that user's own.
+    abouts = (claim["metadata"] for claim in claims if homes.made_for(claim) == user)
+    labelled = [about["name"] for about in abouts if lease.marks(about.get("labels") or {})]
+    own_pod = next((pod for pod in pods if pod.user == user), None)
+    spawn = homes.LastSpawn(user, own_pod, labelled, claims, pods)
+    is_inherited = any(homes.predates(claim, model["created"]) for claim in spawn.own_claims)
+    return spawn.allows_deletion and not is_inherited
 
 
 def _wanted(settings: Settings) -> list[str]:

@@ -37,6 +37,12 @@ def coverable(whoami: Json, wanted: Sequence[str]) -> list[str]:
     return [name for name in others if not users.missing_scopes(whoami, [name], ())]
 
 
+def named_in_role(whoami: Json) -> list[str]:
+    """Return the users whom the token may create by name."""
+    parts = (scope.partition("!user=") for scope in whoami.get("scopes", ()))
+    return sorted(name for scope, _, name in parts if scope == "admin:users" and name)
+
+
 def choose(
     api: HubApi,
     whoami: Json,

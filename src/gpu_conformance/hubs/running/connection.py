@@ -29,7 +29,10 @@ class Door:
 class Connection:
     """Each step only reads, and adds what is wrong to `problems`."""
 
-    def __init__(self, stack: ExitStack, settings: Settings, kube: Kube | None) -> None:
+    def __init__(
+        self, stack: ExitStack, settings: Settings, kube: Kube | None, *, is_named: bool = True
+    ) -> None:
+        """A hub that the user has not named is never sent the user's token."""
         self._stack, self._settings, self._kube = stack, settings, kube
         self.problems: list[Finding] = []
         self._watches: dict[str, NamespaceWatch | None] = {}
@@ -39,7 +42,7 @@ class Connection:
         if namespace and not kube:
             raise UsageError("--hub-namespace needs --cluster gke or --cluster context:NAME")
         self._address = address.parse(url) if url and url != TUNNEL else None
-        self._token = tokens.given(settings)
+        self._token = tokens.given(settings) if is_named else None
         self.release = release.find(kube, namespace, self.problems) if kube and namespace else None
 
     def watch(self, namespace: str | None) -> NamespaceWatch | None:

@@ -1,7 +1,6 @@
 """What the Python in a running hub's values may set. It is never run."""
 
 import base64
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,15 +9,10 @@ from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.layers import lookup
 
 
-def written(values: Values) -> frozenset[str]:
-    return frozenset(name for text in _texts(values) for name in python_effects.find(text).written)
-
-
-def quoted(values: Values) -> frozenset[str]:
-    """The words that are a string by themselves, as the keys of a profile's overrides are."""
-    return frozenset(
-        word for text in _texts(values) for word in re.findall("['\"](\\w+)['\"]", text)
-    )
+def written(values: Values, ignoring: str = "") -> frozenset[str]:
+    """Return the settings that the Python may change, leaving out the code `ignoring`."""
+    texts = (text for text in _texts(values) if text != ignoring)
+    return frozenset(name for text in texts for name in python_effects.find(text).written)
 
 
 def _texts(values: Values) -> Iterator[str]:

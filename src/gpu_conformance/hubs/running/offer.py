@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.hubs.running import hub_python, shared_claims
+from gpu_conformance.hubs.running import hub_python
 from gpu_conformance.hubs.running.release import Release, component
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import by_hand, selection, spawner, variants
+from gpu_conformance.values import by_hand, gates, selection, spawner, variants
 from gpu_conformance.values.document import Values
 from gpu_conformance.values.layers import lookup
 
@@ -24,8 +24,7 @@ class Offer:
     failure_limit: int | None = None
     not_proven: list[str] = field(default_factory=list)
     set_in_python: frozenset[str] = frozenset()
-    deletion_risks: list[Finding] = field(default_factory=list)
-    """Why no test user may be made there."""
+    values: Values | None = field(default=None, repr=False)
 
 
 def read(
@@ -63,8 +62,6 @@ def read(
     limit = written.base.get("consecutive_failure_limit", limit)
     # Only the release itself can say that failures are harmless.
     is_known = isinstance(limit, int) and limit >= (0 if is_live else 1)
-    # Raw spawn options may pick any profile.
-    spawned = [*chosen, *(offered if settings.spawn_options else ())]
     return Offer(
         offered,
         chosen,
@@ -73,15 +70,29 @@ def read(
         failure_limit=limit if is_known and "consecutive_failure_limit" not in in_python else None,
         not_proven=not_proven,
         set_in_python=in_python,
-        deletion_risks=shared_claims.problems(values, written.base, spawned),
+        values=values,
     )
 
 
-def deletion_risks(values: Values) -> list[Finding]:
-    """For a test user who may have started any variant."""
-    written = spawner.read(values)
-    offered = variants.expand(written.base, written.profiles)
-    return shared_claims.problems(values, written.base, offered)
+def safest_variant(offer: Offer) -> Variant:
+    """Return the variant that is least likely to fail: at best the default one, with no GPU."""
+    namespaces = [variant.traits.get("namespace") for variant in offer.chosen]
+    sound = [
+        variant
+        for variant in offer.variants
+        if not (variant.defects or variant.unanswered)
+        and variant.traits.get("namespace") in namespaces
+        and (variant in offer.chosen or not gates.before(variant))
+    ]
+    if offer.dynamic or not sound:
+        # With no options KubeSpawner starts its default profile, but a team's form may need some.
+        sound = [each for each in offer.chosen if each.body and "profile" not in each.body]
+
+    def risk(variant: Variant) -> tuple[bool, ...]:
+        is_under_test = variant in offer.chosen
+        return variant.is_gpu, not variant.default, is_under_test, not variant.has_default_choices
+
+    return min(sound, key=risk, default=Variant("", body={}))
 
 
 def user_namespace(offer: Offer, release: Release) -> tuple[str | None, str]:
