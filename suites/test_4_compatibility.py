@@ -7,6 +7,7 @@ import pytest
 from gpu_conformance.api import (
     MUST,
     Finding,
+    Hub,
     Server,
     fail_on,
     not_applicable,
@@ -14,6 +15,7 @@ from gpu_conformance.api import (
     requirement,
 )
 from gpu_conformance.diagnosis import compatibility
+from gpu_conformance.servers import replacements
 
 pytestmark = pytest.mark.compatibility
 
@@ -21,14 +23,16 @@ FRAMEWORKS = ("tensorflow", "pytorch", "jax")
 
 
 @requirement("CPT-1", MUST, needs="CMP-1", probe=FRAMEWORKS)
-def test_driver_runs_the_builds_cuda(gpu_server: Server) -> None:
+def test_driver_runs_the_builds_cuda(gpu_server: Server, hub: Hub) -> None:
     """The driver runs the CUDA of each framework's build, by minor-version compatibility."""
+    _needs_the_teams_nodes(gpu_server, hub)
     _each_build(gpu_server, compatibility.driver)
 
 
 @requirement("CPT-2", MUST, needs="CMP-1", probe=FRAMEWORKS)
-def test_builds_support_the_gpu(gpu_server: Server) -> None:
+def test_builds_support_the_gpu(gpu_server: Server, hub: Hub) -> None:
     """Each framework's build has code for the GPU's compute capability."""
+    _needs_the_teams_nodes(gpu_server, hub)
     _each_build(gpu_server, compatibility.architecture)
 
 
@@ -36,6 +40,12 @@ def test_builds_support_the_gpu(gpu_server: Server) -> None:
 def test_cudnn_suits_the_builds(gpu_server: Server) -> None:
     """The cuDNN that each framework loads suits the one that it was built with."""
     _each_build(gpu_server, compatibility.cudnn)
+
+
+def _needs_the_teams_nodes(server: Server, hub: Hub) -> None:
+    """A driver and a GPU that the suite made up can neither pass nor fail the team's builds."""
+    if reason := replacements.nodes(server.evidence.pod, hub.terms.room):
+        not_proven(reason, blocks=False)
 
 
 def _each_build(server: Server, check: Callable[..., list[Finding] | None]) -> None:

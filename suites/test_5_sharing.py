@@ -16,6 +16,7 @@ from gpu_conformance.api import (
 from gpu_conformance.diagnosis import compute
 from gpu_conformance.hubs.terms import FITTED
 from gpu_conformance.requirements import needs_a_real_gpu
+from gpu_conformance.servers import replacements
 
 pytestmark = pytest.mark.sharing
 
@@ -37,6 +38,9 @@ def test_two_users_share_a_node(journeys: Journeys, pool_variant: Variant, hub: 
     assert not (sharing == "mig" and both), f"both users hold the MIG slice {', '.join(both)}"
     if sharing != "mig" and not both:
         not_proven("two users on one GPU: the node gave each test user another")
+    pod = pair.first.pod
+    if reason := replacements.scheduler(pod) or replacements.nodes(pod, hub.terms.room):
+        not_proven(reason, blocks=False)
 
 
 @requirement("SHR-2", MUST, needs=("SHR-1", "CMP-1"))
@@ -69,6 +73,8 @@ def test_several_gpus_work_together(gpu_server: Server) -> None:
 def test_claims_give_gpus(gpu_server: Server) -> None:
     """A pod's DRA claims are allocated, and give the notebook's container a GPU."""
     pod = gpu_server.evidence.pod
+    if pod and pod.asked.get("resourceClaims") and not pod.spec.get("resourceClaims"):
+        not_proven("GPUs that are claimed through DRA: kind has no DRA driver", blocks=False)
     if not (pod and pod.spec.get("resourceClaims")):
         not_applicable("the pod has no claim", blocks=False)
     assert pod.gpu_limit or pod.claims_devices, (

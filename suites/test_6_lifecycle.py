@@ -18,6 +18,7 @@ from gpu_conformance.api import (
 )
 from gpu_conformance.diagnosis import pullers
 from gpu_conformance.evidence.kube import Node
+from gpu_conformance.servers import replacements
 
 pytestmark = pytest.mark.lifecycle
 
@@ -43,6 +44,8 @@ def test_a_waiting_user_gets_the_gpu(journeys: Journeys, one_gpu_variant: Varian
     held = outcome.stopped.gpus_held
     assert outcome.waiter, f"the user still waits, with {held} GPUs held: {outcome.reason}"
     assert outcome.waiter.gpu_limit, "the user who waited was given no GPU"
+    if reason := replacements.scheduler(outcome.waiter.pod):
+        not_proven(reason, blocks=False)
 
 
 @requirement("LIF-3", SHOULD, needs="LIF-1")

@@ -3,6 +3,7 @@
 import pytest
 
 from gpu_conformance.api import MUST, Server, not_proven, requirement
+from gpu_conformance.servers import replacements
 from gpu_conformance.settings import Notebook
 
 pytestmark = pytest.mark.notebooks
@@ -17,3 +18,6 @@ def test_team_notebook_runs(server: Server, team_notebook: Notebook) -> None:
         not_proven(f"{team_notebook.path.name}: it needs a real GPU and your image", blocks=False)
     # A cell that raises, a kernel that dies and a timeout each raise here.
     server.run_notebook(team_notebook.path, team_notebook.parameters, timeout=team_notebook.timeout)
+    pod = server.evidence.pod
+    if reason := replacements.image(pod) or replacements.volumes(pod):
+        not_proven(reason, blocks=False)

@@ -9,6 +9,7 @@ from gpu_conformance.errors import ConformanceError, Inconclusive
 from gpu_conformance.evidence.journeys import ScaleDown
 from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.starts import Phase
+from gpu_conformance.servers import replacements
 from gpu_conformance.values import placeholding
 
 pytestmark = pytest.mark.autoscaling
@@ -25,6 +26,8 @@ def test_a_pool_scales_from_zero(autoscaling: Autoscaling, pool_variant: Variant
         not_proven("that the spawn brought its node up: no autoscaler said so", blocks=False)
     if not cold.start.from_zero:
         not_proven("that the pool was at zero: the run may not read the nodes", blocks=False)
+    if reason := replacements.scheduler(cold.pod):
+        not_proven(reason, blocks=False)
 
 
 @requirement("SCL-2", MUST, needs="HUB-2")

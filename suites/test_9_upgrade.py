@@ -2,9 +2,10 @@
 
 import pytest
 
-from gpu_conformance.api import MUST, fail_on, not_applicable, requirement
+from gpu_conformance.api import MUST, fail_on, not_applicable, not_proven, requirement
 from gpu_conformance.diagnosis import expected
 from gpu_conformance.evidence.journeys import Upgraded
+from gpu_conformance.servers import replacements
 
 pytestmark = pytest.mark.upgrade
 
@@ -16,6 +17,8 @@ def test_a_running_server_keeps_its_gpu(upgraded: Upgraded) -> None:
     assert not isinstance(after, str), f"the upgrade lost a server of {before.variant.id}: {after}"
     if before.nvidia_smi and after.nvidia_smi:
         fail_on(expected.kept(before.nvidia_smi, after.nvidia_smi))
+    if reason := replacements.hub_image(upgraded):
+        not_proven(reason, blocks=False)
 
 
 @requirement("UPG-2", MUST, needs="HUB-1")
@@ -25,11 +28,17 @@ def test_its_user_spawns_again(upgraded: Upgraded) -> None:
         raise new
     has_gpu = new.uuids if new.nvidia_smi else new.gpu_limit
     assert has_gpu, f"the new server of {new.variant.id} sees no GPU"
+    if reason := replacements.hub_image(upgraded):
+        not_proven(reason, blocks=False)
 
 
 @requirement("UPG-3", MUST, needs="UPG-2")
 def test_a_file_survives(upgraded: Upgraded) -> None:
     """A file that the user wrote before the upgrade is in the new server's home."""
+    pod = upgraded.before.pod
+    # With no volume of the user's own, any of the replaced ones may be the home.
+    if reason := replacements.volumes(pod, replacements.HOME if upgraded.had_home else ".*"):
+        not_proven(reason, blocks=False)
     if not upgraded.had_home:
         not_applicable("the earlier hub gives a test user no volume of their own")
     assert upgraded.file_survived, (

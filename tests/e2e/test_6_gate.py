@@ -282,9 +282,8 @@ def test_a_release_that_leans_on_production_runs_on_stand_ins(run, tmp_path):
         ("TEAM-1", "gpu"),
         ("DRV-2", "gpu"),
         ("SPN-2", "radeon-gpu"),
-        ("ISO-1", "cpu"),
     }
-    assert ("DRV-1", "radeon-gpu") in result.results("not-proven")
+    assert {("DRV-1", "radeon-gpu"), ("ISO-1", "cpu")} <= result.results("not-proven").keys()
     assert {each["setting"] for each in result.report["adaptations"]} >= {
         *("Secret keys", "ServiceAccount bucket-reader", "volume shared"),
         *("container sync", "container chown", "image registry.example.org/lab:1"),

@@ -9,23 +9,25 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from gpu_conformance import bundled, redaction, settings
+from gpu_conformance import bundled, images, redaction, settings
 from gpu_conformance.errors import ConformanceError, Finding, UsageError
 from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.rehearsal import Rehearsal, Seat
 from gpu_conformance.evidence.server import Evidence
 from gpu_conformance.evidence.starts import Phase, Start
-from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.reports import assuming, json_report, platforms
+from gpu_conformance.evidence.variant import Adaptation, Variant
+from gpu_conformance.reports import assuming, content, json_report, platforms
 from gpu_conformance.reports.gating import baseline, gate, waivers
 from gpu_conformance.reports.verdict import (
+    ChangeKind,
     FrameworkRun,
     Outcome,
     Platform,
     Report,
     Result,
     Throughput,
+    VariantConfig,
     Waiver,
 )
 from gpu_conformance.settings import Settings
@@ -245,6 +247,62 @@ def test_an_inconclusive_result_fails_the_third_time_whatever_ran_between(night)
     assert night(**STOCK_OUT).results[0].inconclusive_runs == 1
 
 
+def test_a_result_that_became_inconclusive_is_listed_once(night):
+    night()
+    assert changes(night(**STOCK_OUT)) == ["gpu: SPN-1 was passed, is inconclusive"]
+    assert changes(night(**STOCK_OUT)) == []
+
+
+def test_an_assumption_is_new_until_a_whole_run_has_done_without_it(night):
+    def new_ones(**run):
+        return [each.subject for each in night(**run).comparison.changes if not each.variant]
+
+    made = {"assumptions": [Assumption("claim data", "an empty folder", accepted=True)]}
+    night()
+    assert new_ones(**made) == ["the assumption claim data"]
+    night(**CLOSED)
+    night(partial=True)
+    redaction.learn("claim data")
+    assert new_ones(**made) == []
+    night()
+    assert new_ones(**made) == ["the assumption claim data"]
+
+
+def test_an_image_and_a_gate_are_compared_for_variants_that_were_not_spawned(night):
+    def configs(image, *gates):
+        return [VariantConfig(name, image, gates) for name in ("gpu", "big", "cpu")]
+
+    night(variant_configs=configs("lab:1", ("a", "b"), ("c",)))
+    assert changes(night(variant_configs=configs("lab:1", ("c",), ("b", "a")))) == []
+    report = night(variant_configs=configs("lab:2"), platforms=[replace(T4, image="lab:2")])
+    assert content.sections(report)["Changes since the baseline"] == [
+        "gpu; big; cpu: group gate was a or b, and also c, is open to all",
+        "gpu: image was lab:1, is lab:2",
+        "big; cpu: configured image was lab:1, is lab:2",
+    ]
+
+
+def test_a_stand_ins_own_digest_and_frameworks_are_no_change(night):
+    real = replace(T4, requested_image="lab:1", frameworks=[FrameworkRun("jax", "0.4")])
+    night(platforms=[real])
+    ours = {"image_digest": "sha256:b", "frameworks": [FrameworkRun("jax", "0.9")]}
+    assert changes(night(platforms=[replace(real, image=images.NOTEBOOK, **ours)])) == []
+
+
+def test_what_an_earlier_release_did_not_record_is_no_change(night, tmp_path):
+    stand_in = replace(T4, image=images.NOTEBOOK)
+    night(platforms=[stand_in], adaptations=[Adaptation("image lab:1", "the suite's own")])
+    old = json.loads((tmp_path / "report.json").read_text())
+    del old["assumptions"], old["variant_configs"], old["platforms"][0]["requested_image"]
+    (tmp_path / "report.json").write_text(json.dumps(old))
+    report = night(
+        platforms=[replace(stand_in, requested_image="lab:1")],
+        variant_configs=[VariantConfig("gpu", "lab:1", [("staff",)])],
+        assumptions=[Assumption("placement", "fitted nodes", accepted=True)],
+    )
+    assert (changes(report), len(report.comparison.notes)) == ([], 2)
+
+
 def test_an_unlisted_assumption_never_turns_into_a_failure(night):
     unlisted = assuming.unlisted_result([Assumption("placement", "fitted nodes")])
     assert {night(results=[result(), unlisted]).verdict for _ in range(4)} == {"inconclusive"}
@@ -322,6 +380,7 @@ def test_the_schema_has_every_key_that_is_written_and_no_other(night, tmp_path):
     night(
         **SHRUNK,
         platforms=[diverged],
+        variant_configs=[VariantConfig("gpu", "lab:1", [("staff",)])],
         assumptions=[Assumption("placement", "fitted nodes", ("gpu",))],
         rehearsal=Rehearsal("gpu", seats, 30, {}, 0.35),
         waivers=[Waiver("retired", "2030-01-01", "RUN-4")],
@@ -329,6 +388,8 @@ def test_the_schema_has_every_key_that_is_written_and_no_other(night, tmp_path):
     written = json.loads((tmp_path / "report.json").read_text())
     jsonschema.Draft202012Validator(closed(SCHEMA)).validate(written)
     assert written["platforms"][0]["frameworks"][0]["losses"] == [1.0, None]
+    change = SCHEMA["properties"]["comparison"]["properties"]["changes"]["items"]
+    assert change["properties"]["kind"]["enum"] == [*ChangeKind]
     assert SCHEMA["properties"]["results"]["items"]["properties"]["outcome"]["enum"] == [*Outcome]
 
 

@@ -17,6 +17,7 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.hubs.health import HubLost
+from gpu_conformance.hubs.terms import Room
 from gpu_conformance.lint import tracing  # noqa: F401 - Or each run here would import it anew.
 from gpu_conformance.plugin import console, fixtures, outcomes, reporting, session  # noqa: F401
 from gpu_conformance.reports import bundle, page  # noqa: F401
@@ -39,7 +40,7 @@ class World:
         self.counts = {"cpu": 0, "gpu-a": 1, "gpu-b": 1}
         self.spoil, self.spawn_error, self.on_close = lambda server: None, None, lambda: None
         self.servers = {}
-        self.assumptions = []
+        self.assumptions, self.room, self.profile_keys = [], Room(), {}
         self.log, self.most_held, self.live = [], 0, {}
         monkeypatch.setattr(target.Target, "_open", lambda opened: self.open(opened))
         monkeypatch.setenv(cache.VARIABLE, str(pytester.path / "cache"))
@@ -52,13 +53,14 @@ class World:
         opened.stack.callback(lambda: self.on_close())
         limits = {n: {"extra_resource_limits": {self.resource: c}} for n, c in self.counts.items()}
         profiles = [{"display_name": n, "kubespawner_override": o} for n, o in limits.items()]
+        profiles = [each | self.profile_keys.get(each["display_name"], {}) for each in profiles]
         scripted = Scripted(("u1", "u2", "u3"))
         scripted.its_nodes, scripted.get = [node()], lambda path: {"version": "5.5.0", "items": []}
         self.users = scripted.users
         offered = expand({}, profiles)
         picked = selection.choose(offered, opened.settings, dynamic=False)
         opened.variants = list(picked) if opened.settings.profile else offered
-        return replace(scripted.hub(), variants=offered)
+        return replace(scripted.hub(room=self.room), variants=offered)
 
     def server(self, hub, user, variant, settings, probes, role, may_queue):
         self.log.append(f"start {variant.id}")
@@ -375,6 +377,7 @@ def test_an_unlisted_assumption_is_inconclusive_until_the_printed_lines_are_past
         (awkward, "an empty folder", ["cpu", "gpu-a", "gpu-b"], False),
         ("placement", "fitted", [], True),
     ]
+    assert world.report["results"][-1]["causes"] == ["assumption-unlisted"]
     folder = world.report_path.parent
     assert 'name="RUN-8"' in (folder / "junit.xml").read_text()
     in_html = html.unescape((folder / "report.html").read_text())
@@ -404,6 +407,37 @@ def test_a_failure_wins_over_an_unlisted_assumption_which_is_still_reported(worl
     monkeypatch.setattr(target.Target, "_open", fail_to_open)
     assert world.run() == 1
     assert world.having("inconclusive") == [("RUN-8", None)]
+
+
+def in_a_stand_in(image):
+    def spoil(server):
+        server.pod.container["image"] = image
+        server.pod = made_up.replaced(server.pod, stand_in=True)
+        server.has_stand_in_image = True
+
+    return spoil
+
+
+def test_stand_in_images_on_fitted_nodes_pass_and_prove_no_isolation_or_framework(world):
+    world.spoil, world.room = in_a_stand_in("lab:1"), Room(is_fitted=True)
+    assert world.run() == 0
+    passed = {id for id, _ in world.having("passed") if id[:3] in ("ISO", "FWK", "CPT")}
+    assert passed == {"ISO-5", "FWK-11"}
+
+
+def test_the_baseline_lists_a_new_image_gate_and_assumption_under_stand_ins(world):
+    gate = "--baseline=gpu-conformance-report", SPAWN, "-k", "spawns", "--profile=gpu-a"
+    world.spoil = in_a_stand_in("lab:1")
+    assert world.run(*gate) == 0
+    world.spoil = in_a_stand_in("lab:2")
+    world.profile_keys = {"gpu-b": {"allowed_groups": ["staff", "lab"]}}
+    world.assumptions = [Assumption("claim data", "an empty folder")]
+    assert world.run(*gate) == 75
+    assert [tuple(each.values()) for each in world.report["comparison"]["changes"]] == [
+        ("new-assumption", None, "the assumption claim data", "not needed", "made and not listed"),
+        ("group-gate", "gpu-b", "group gate", "open to all", "lab or staff"),
+        ("image", "gpu-a", "image", "lab:1", "lab:2"),
+    ]
 
 
 def test_the_report_folder_is_the_baseline_also_past_a_run_that_wrote_no_report(world):

@@ -4,6 +4,7 @@ import io
 import itertools
 import time
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -11,11 +12,11 @@ import pytest
 
 from gpu_conformance.errors import ConformanceError, Inapplicable, Inconclusive, Unprovable
 from gpu_conformance.evidence.facts import Gpu, NvidiaSmi
-from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs.api import FailedSpawn, HubError
 from gpu_conformance.hubs.controls import Controls
 from gpu_conformance.kube.client import KubeError
-from gpu_conformance.servers import probing, server, spawn, tenancy
+from gpu_conformance.servers import probing, replacements, server, spawn, tenancy
 from gpu_conformance.servers.journeys import Journeys
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.servers.server import Server
@@ -298,9 +299,20 @@ def test_a_visit_that_cannot_start_is_not_proven(world, travel):
 
 def test_no_visit_goes_to_a_node_that_has_been_scaled_away(world, travel):
     world.on_stop = lambda: setattr(world, "its_nodes", [node("another")])
-    with pytest.raises(Unprovable, match="no GPU node that the run has used is left"):
+    with pytest.raises(Unprovable, match="pool of gpu: its node gpu-node is gone"):
         travel().visits(CPU)
     assert world.starts == ["gpu as u1"]
+
+
+def test_a_pool_that_is_gone_is_named_beside_the_visit_to_another(world, travel):
+    other = Variant("l4", traits={**GPU.traits, "node_selector": {"pool": "l4"}}, is_gpu=True)
+    world.sizes["l4"] = 1
+    journeys = travel([CPU, other, GPU])
+    journeys.having_run(other).pod.spec["nodeName"] = "l4-node"
+    visits = journeys.try_visits(CPU)
+    assert [each.node for each in visits.made] == ["gpu-node"]
+    assert visits.missed == ["the GPU pool of l4: its node l4-node is gone"]
+    assert is_empty(world)
 
 
 def test_a_culler_that_the_test_hub_lacks_is_not_called_absent(world, travel):
@@ -408,7 +420,7 @@ def cross(world, tmp_path, monkeypatch):
             exec(code, {})
         return SimpleNamespace(text=printed.getvalue())
 
-    def make(offered=(GPU,), during=lambda: None):
+    def make(offered=(GPU,), during=lambda: None, adaptations=()):
         settings = Settings(report_dir=tmp_path, stop_timeout=1)
         run = SimpleNamespace(settings=settings, stack=stack)
 
@@ -417,7 +429,7 @@ def cross(world, tmp_path, monkeypatch):
             during()
             return offered
 
-        upgrade.cross(run, world.hub(), [CPU, GPU], helm)
+        upgrade.cross(run, replace(world.hub(), adaptations=adaptations), [CPU, GPU], helm)
         return run.upgraded
 
     monkeypatch.setattr(Server, "run_code", run_code)
@@ -430,6 +442,19 @@ def test_an_earlier_hub_that_gives_no_gpu_is_still_upgraded(world, cross):
     world.refused = {"gpu"}
     assert isinstance(cross(), Inconclusive)
     assert world.calls == ["start gpu as u1", "delete u1", "upgrade"]
+
+
+def test_an_upgrade_says_which_chart_it_began_with_and_what_it_left_out(cross):
+    outcome = cross(adaptations=[Adaptation("hub.image.name", "the suite's")])
+    for each in (outcome.before, outcome.new):
+        each.pod.raw["metadata"]["labels"] = {"chart": "jupyterhub-4.4.0"}
+    database, version = replacements.left_out_of_upgrade(outcome)
+    assert "no migration of yours ran" in database
+    assert "both hubs ran jupyterhub-4.4.0" in version
+
+    outcome.before.pod.labels["chart"] = "jupyterhub-4.3.0"
+    [database] = replacements.left_out_of_upgrade(replace(outcome, hub_image_was_replaced=False))
+    assert "from the chart jupyterhub-4.3.0 to jupyterhub-4.4.0: the test hub had a new" in database
 
 
 def test_no_file_is_written_where_the_volume_is_read_only(world, cross):

@@ -17,7 +17,19 @@ from gpu_conformance.hubs.terms import Room
 from gpu_conformance.settings import Expectation, Settings
 from tests.builders import pod
 from tests.gpu_nodes import made_up as cluster
-from tests.standard.made_up import CPU, GPU, H200, changed, cuda, quota, recorded, seen, smi, uuid
+from tests.standard.made_up import (
+    CPU,
+    GPU,
+    H200,
+    changed,
+    cuda,
+    quota,
+    recorded,
+    replaced,
+    seen,
+    smi,
+    uuid,
+)
 
 VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 
@@ -94,6 +106,35 @@ def pair(first, second, **more):
     return world(pair=Together(one, two, **more))
 
 
+def replacing(**what):
+    """Send every pod of the world through the real harness."""
+
+    def again(each):
+        return replace(each, pod=replaced(each.pod, **what))
+
+    def change(w):
+        for each in (w.server, w.cpu_server):
+            each.pod = replaced(each.pod, **what)
+            each.has_stand_in_image = what.get("stand_in", False)
+        w.visit = again(w.visit)
+        w.pair = replace(w.pair, first=again(w.pair.first), second=again(w.pair.second))
+        w.handed = replace(w.handed, waiter=again(w.handed.waiter))
+        w.upgraded = replace(w.upgraded, before=again(w.upgraded.before))
+        w.cold = replace(w.cold, pod=w.server.pod)
+
+    return change
+
+
+def charts(old, new):
+    def change(w):
+        w.upgraded.before.pod.raw["metadata"]["labels"] = {"chart": f"jupyterhub-{old}"}
+        w.upgraded.new.pod.raw["metadata"]["labels"] = {"helm.sh/chart": f"jupyterhub-{new}"}
+
+    return change
+
+
+STAND_IN = replacing(stand_in=True)
+OTHER_SCHEDULER = replacing(scheduler="kai")
 SIMULATED = gpus(name="Tesla T4 (simulated)")
 ON_KIND = server(may_be_simulated=True)
 FITTED = hub(terms=SimpleNamespace(room=Room(is_fitted=True)))
@@ -453,4 +494,47 @@ CASES["FWK-4"] += [
     open_(
         "cannot list", SIMULATED, server(installed={"pytorch": recorded("pytorch-cuda-simulated")})
     )
+]
+
+# A result that rests on a replacement is never a pass, and a fault that shows anyway still fails.
+for id in ("ISO-1", "ISO-2", "ISO-3", "ISO-4", "FWK-1", "FWK-4", "FWK-7", "CPT-1", "CPT-2"):
+    CASES[id] += [
+        open_("stood in", STAND_IN),
+        open_("made to fit", FITTED),
+        open_("without its nodeName", replacing(node_name="gpu-7")),
+    ]
+for id in ("ISO-1", "ISO-2", "ISO-3", "ISO-4", "NBK-1"):
+    CASES[id] += [
+        fails(text, *changes, STAND_IN, FITTED)
+        for how, text, changes in CASES[id]
+        if how == "failed"
+    ]
+for id in ("FWK-1", "FWK-2", "FWK-3", "FWK-4", "FWK-5", "FWK-6", "FWK-7", "FWK-8", "FWK-9"):
+    CASES[id] += [open_("stood in", STAND_IN, server(installed={}))]
+for id in ("UPG-1", "UPG-2"):
+    CASES[id] += [
+        passes(charts("4.3.0", "4.4.0")),
+        passes(charts("4.4.0", "4.4.0"), upgraded(hub_image_was_replaced=True)),
+        open_("jupyterhub-4.3.0", charts("4.3.0", "4.4.0"), upgraded(hub_image_was_replaced=True)),
+    ]
+CASES["FWK-1"] += [
+    fails("cpu-only-build", FITTED, framework("tensorflow", built_with_cuda=False, gpus=()))
+]
+CASES["CPT-2"] += [open_("made to fit", FITTED, unused_build(architectures=("sm_70",)))]
+CASES["FWK-11"] += [
+    open_("/dev/shm", replacing(volume_at="/dev/shm")),
+    passes(replacing(volume_at="/data"), STAND_IN, FITTED),
+]
+CASES["ISO-2"] += [
+    open_("pool b is gone", world(missed_pools=["pool b is gone"])),
+    fails("sees 1", world(missed_pools=["b"], visit=replace(seen(CPU), nvidia_smi=smi(0)))),
+]
+CASES["SHR-1"] += [open_("scheduler kai", SHARED, pair(smi(0), smi(0)), OTHER_SCHEDULER)]
+CASES["SHR-4"] += [open_("no DRA driver", its_pod(resourceClaims=CLAIM), replacing())]
+CASES["LIF-2"] += [open_("scheduler kai", OTHER_SCHEDULER)]
+CASES["NBK-1"] += [open_("stood in", STAND_IN), open_("/data", replacing(volume_at="/data"))]
+CASES["UPG-3"] += [
+    passes(replacing(volume_at="/home/jovyan/shared")),
+    open_("/home/jovyan", replacing(volume_at="/home/jovyan")),
+    open_("/work", replacing(volume_at="/work"), upgraded(had_home=False, file_survived=False)),
 ]

@@ -21,7 +21,9 @@ from gpu_conformance.evidence.journeys import (
     Switch,
     Together,
     Upgraded,
+    Visits,
 )
+from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.rehearsal import Rehearsal, Seat
 from gpu_conformance.evidence.server import Evidence, Stopped
@@ -33,6 +35,7 @@ from gpu_conformance.values import expectations
 from tests.builders import pod
 from tests.gpu_nodes import made_up as cluster
 from tests.probes.test_recorded_gpu import smi as recorded_smi
+from tests.servers.test_user_pods import adapt
 
 H200 = recorded_smi("healthy")
 ON_THE_CPU = {
@@ -151,6 +154,20 @@ def variant(name, gpus=0, **traits):
 GPU, CPU = variant("gpu", 2, node_selector=cluster.T4), variant("cpu")
 
 
+def replaced(its_pod, *, stand_in=False, volume_at=None, scheduler=None, node_name=None):
+    """The pod as the real harness leaves it on kind, once the config asks for these."""
+    raw = json.loads(json.dumps(its_pod.raw))
+    spec = raw["spec"]
+    placed_on = spec.pop("nodeName", None)
+    if volume_at:
+        spec["volumes"] = [{"name": "data", "nfs": {"server": "files", "path": "/"}}]
+        spec["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": volume_at}]
+    spec.update({k: v for k, v in (("schedulerName", scheduler), ("nodeName", node_name)) if v})
+    adapted, _ = adapt(Pod(raw), stand_in=stand_in)
+    adapted.spec["nodeName"] = placed_on
+    return adapted
+
+
 def seen(of, *numbers, **spec):
     its_pod = pod(gpus=len(numbers), nodeName="n", **spec)
     return Seen(of, its_pod, len(numbers), smi(*numbers) if numbers else NO_GPU)
@@ -213,6 +230,7 @@ class World:
         self.after = {GPU: seen(GPU, 0, 1), CPU: seen(CPU)}
         self.fresh = dict(self.after)
         self.sharing, self.visit = "none", seen(CPU)
+        self.missed_pools = []
         self.pair = Together(seen(GPU, 0), seen(GPU, 1), computed=(cuda(1), cuda(1, began=2)))
         self.handed, self.idled = HandOver(Stopped(False, 0, 1), seen(GPU, 0)), Idled(3600, True)
         self.upgraded = Upgraded(seen(GPU, 0), seen(GPU, 0), seen(GPU, 1), True, True)
@@ -223,7 +241,8 @@ class World:
             ),
             sharing=lambda of: self.sharing,
             together=lambda of: self.pair,
-            visits=lambda of: [self.visit],
+            try_visits=lambda of: Visits([self.visit], self.missed_pools),
+            having_run=lambda of: self.server,
             hand_over=lambda of: self.handed,
             idle=lambda of: self.idled,
         )

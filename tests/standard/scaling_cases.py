@@ -8,7 +8,17 @@ from gpu_conformance.evidence.journeys import ColdStart, ScaleDown
 from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.values import reading
 from tests.builders import node, pod
-from tests.standard.cases import SHARED, fails, open_, passes, skips, world
+from tests.standard.cases import (
+    FITTED,
+    OTHER_SCHEDULER,
+    SHARED,
+    STAND_IN,
+    fails,
+    open_,
+    passes,
+    skips,
+    world,
+)
 from tests.standard.made_up import COLD, guest, placeholder, seat, start
 
 EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -112,3 +122,15 @@ CASES = {
         open_("may not read", world(sharing=None), a_class(seat(0), seat(0))),
     ],
 }
+CASES["SCL-1"] += [open_("scheduler kai", OTHER_SCHEDULER)]
+CASES["CLS-1"] += [
+    open_("made to fit", FITTED),
+    open_("scheduler kai", OTHER_SCHEDULER),
+    fails("quota-exceeded", FITTED, a_class(unserved(0, "quota-exceeded"))),
+]
+CASES["CLS-2"] += [open_("stood in", STAND_IN)]
+CASES["CLS-3"] += [
+    open_("stood in", STAND_IN),
+    open_("made to fit", FITTED),
+    fails("2 users hold GPU-", STAND_IN, FITTED, a_class(seat(0), seat(0))),
+]

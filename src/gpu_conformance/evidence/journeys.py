@@ -56,6 +56,15 @@ class Together:
 
 
 @dataclass(frozen=True)
+class Visits:
+    """A user with no GPU is placed on a node of each GPU pool."""
+
+    made: Sequence[Seen]
+    missed: Sequence[str] = ()
+    """For each pool that was not visited, which it is and why."""
+
+
+@dataclass(frozen=True)
 class HandOver:
     """A user waits for a GPU, and the user who has it stops."""
 
@@ -86,6 +95,8 @@ class Upgraded:
     had_home: bool
     """Whether the old server had a volume of its own to write to."""
     file_survived: bool
+    hub_image_was_replaced: bool = False
+    """Whether the earlier hub ran the suite's hub image in place of its own."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,8 @@ class ColdStart:
 
     start: Start
     error: ConformanceError | None = None
+    pod: Pod | None = None
+    """Of a server that became ready, where the run may see it."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pytest
 
 from gpu_conformance import bundled, redaction
 from gpu_conformance.errors import ConformanceError, Inconclusive, UsageError
+from gpu_conformance.evidence.journeys import Upgraded
 from gpu_conformance.plugin.outcomes import OUTCOME, Outcomes, skip_reason
 from gpu_conformance.plugin.session import Session
 from gpu_conformance.reports import assuming, content, platforms, terminal, writing
@@ -24,13 +25,16 @@ from gpu_conformance.reports.verdict import (
     Report,
     Result,
     Throughput,
+    VariantConfig,
     Verdict,
     of_the_run,
     unproven,
 )
+from gpu_conformance.servers import replacements
 from gpu_conformance.servers.server import Server
 from gpu_conformance.settings import Settings
 from gpu_conformance.target import Target
+from gpu_conformance.values import gates
 from gpu_conformance.values.variants import UNLISTED
 
 _BROKEN = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
@@ -167,6 +171,10 @@ class Reporting:
             *(adaptation for server in servers for adaptation in server.adaptations),
         ]
         of_servers = dict.fromkeys(line for server in servers for line in server.not_proven)
+        upgraded = target.upgraded
+        of_upgrade = (
+            replacements.left_out_of_upgrade(upgraded) if isinstance(upgraded, Upgraded) else []
+        )
         assumed = [*target.assumptions, *(each for s in servers for each in s.assumptions)]
         return Report(
             target.description,
@@ -176,7 +184,7 @@ class Reporting:
             partial=stopped or self._is_partial(session),
             interrupted=is_broken_off and all(r.outcome != Outcome.FAILED for r in self._results),
             adaptations=list(dict.fromkeys(adaptations)),
-            not_proven=[*target.not_proven, *of_servers],
+            not_proven=[*target.not_proven, *of_upgrade, *of_servers],
             run_id=target.lease.run,
             gpu_minutes=self._session.gpu_minutes,
             pool_gpu_minutes=target.pool_gpu_minutes(),
@@ -194,6 +202,7 @@ class Reporting:
             seconds=time.time() - self._began,
             platforms=[self._platform(server) for server in servers if server.has_started],
             offered=_offered(target),
+            variant_configs=_variant_configs(target),
             waivers=self._waivers,
             assumptions=assuming.mark_accepted(assumed, self._settings.assume),
             listed_assumptions=self._settings.assume,
@@ -233,6 +242,16 @@ def _target_id(settings: Settings) -> str:
     # A hub in a namespace stays the same hub, by whichever address it is reached.
     hub = settings.hub_namespace or settings.hub_url
     return " ".join(filter(None, [settings.cluster, settings.gke_cluster, hub]))
+
+
+def _variant_configs(target: Target) -> list[VariantConfig]:
+    configs = []
+    for variant in target.hub.variants if target.is_open else ():
+        if not (variant.assumed or variant.defects):
+            image = variant.traits.get("image")
+            image = image if isinstance(image, str) else None
+            configs.append(VariantConfig(variant.id, image, gates.before(variant)))
+    return configs
 
 
 def _offered(target: Target) -> dict[str, bool] | None:

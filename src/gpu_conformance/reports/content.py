@@ -2,12 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.listing import some
 from gpu_conformance.reports import assuming, timing
 from gpu_conformance.reports.matrix import GRAVEST_FIRST, ranges
-from gpu_conformance.reports.verdict import Outcome, Platform, Report, Result, Verdict, unproven
+from gpu_conformance.reports.verdict import (
+    Change,
+    Outcome,
+    Platform,
+    Report,
+    Result,
+    Verdict,
+    unproven,
+)
 
 _BAD = (Outcome.FAILED, Outcome.INCONCLUSIVE, Outcome.WARNED)
 
@@ -134,6 +143,12 @@ def frameworks(platform: Platform) -> str:
     return ", ".join(f"{each.name} {each.version or ''}".strip() for each in platform.frameworks)
 
 
+def image(platform: Platform) -> str | None:
+    if platform.requested_image in (None, platform.image):
+        return platform.image
+    return f"{platform.image} (in place of {platform.requested_image})"
+
+
 def versions(report: Report) -> Iterator[str]:
     for each in own_platforms(report):
         parts = [
@@ -141,7 +156,7 @@ def versions(report: Report) -> Iterator[str]:
             each.driver and f"driver {each.driver}",
             each.cuda and f"CUDA {each.cuda}",
             frameworks(each),
-            each.image and f"image {each.image}",
+            each.image and f"image {image(each)}",
         ]
         if any(parts):
             yield f"{each.variant}: {'; '.join(filter(None, parts))}"
@@ -149,7 +164,12 @@ def versions(report: Report) -> Iterator[str]:
 
 def _changes(report: Report) -> Iterator[str]:
     if comparison := report.comparison:
-        yield from map(str, comparison.changes)
+        # One edit to a default image changes every variant, and takes one line.
+        alike: dict[Change, list[str]] = {}
+        for change in comparison.changes:
+            alike.setdefault(replace(change, variant=None), []).append(change.variant or "hub")
+        for change, variants in alike.items():
+            yield str(replace(change, variant=some(variants, "; ")))
         if not comparison.changes:
             yield f"none since run {comparison.run_id}" if comparison.run_id else "none"
         yield from comparison.notes

@@ -60,6 +60,7 @@ def document(report: Report) -> dict[str, Any]:
             for result in report.results
         ],
         "offered": None if offered is None else [{"id": v, "gpu": offered[v]} for v in offered],
+        "variant_configs": [dataclasses.asdict(each) for each in report.variant_configs],
         "platforms": [_platform(each) for each in report.platforms],
         "throughputs": [dataclasses.asdict(each) for each in report.throughputs],
         "starts": [timing.start_json(start) for start in report.starts],

@@ -90,7 +90,7 @@ def _statement(result: Result) -> str:
 
 
 def _versions(each: Platform) -> list[str | None]:
-    image = " ".join(filter(None, [each.image, each.image_digest]))
+    image = " ".join(filter(None, [content.image(each), each.image_digest]))
     software = [each.driver, each.cuda, content.frameworks(each), image]
     return [each.variant, content.gpus(each), *software, each.node]
 

@@ -19,6 +19,7 @@ def of(evidence: Evidence, role: str, notebooks: Iterable[str]) -> Platform:
         driver=smi.driver_version if smi else None,
         cuda=smi.cuda_version if smi else None,
         image=pod.container.get("image") if pod else None,
+        requested_image=pod.asked["image"] if pod else None,
         image_digest=_digest(pod) if pod else None,
         node=pod.node if pod else None,
         frameworks=[_run(each) for each in evidence.frameworks if each.installed],

@@ -145,16 +145,32 @@ class Platform:
     driver: str | None = None
     cuda: str | None = None
     image: str | None = None
+    """The one that ran."""
     image_digest: str | None = None
     node: str | None = None
     frameworks: Sequence[FrameworkRun] = ()
     notebooks: Sequence[str] = field(default=(), metadata=WHOLE)
     """Its executed notebooks, relative to the report folder."""
+    requested_image: str | None = None
+    """The one that the hub asked for. It differs from `image` where a stand-in ran."""
+
+
+@dataclass(frozen=True)
+class VariantConfig:
+    """What the config says of a variant, whether or not the run spawned it."""
+
+    variant: str
+    image: str | None = None
+    group_gates: Sequence[Sequence[str]] = ()
+    """To pick the variant, a user must be in at least one group of each gate."""
 
 
 class ChangeKind(StrEnum):
     NEW_FAILURE = "new-failure"
     VARIANT_GONE = "variant-gone"
+    NEW_INCONCLUSIVE = "new-inconclusive"
+    NEW_ASSUMPTION = "new-assumption"
+    GROUP_GATE = "group-gate"
     SLOWER_START = "slower-start"
     LOWER_THROUGHPUT = "lower-throughput"
     GPU = "gpu"
@@ -224,6 +240,7 @@ class Report:
     """Of every server that became ready."""
     offered: Mapping[str, bool] | None = field(default=None, metadata=WHOLE)
     """Each variant of the hub, tested or not, and whether it is a GPU's. None if unknown."""
+    variant_configs: Sequence[VariantConfig] = ()
     comparison: Comparison | None = None
     """None without --baseline."""
     waivers: Sequence[Waiver] = ()

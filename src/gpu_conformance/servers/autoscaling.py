@@ -62,7 +62,7 @@ class Autoscaling:
                             "scaling from zero: the run called that spawn off"
                         ) from None
                     return ColdStart(start, error)
-                return ColdStart(start)
+                return ColdStart(start, pod=server.evidence.pod)
         self._journeys.having_run(variant)  # If it has failed otherwise, that is the reason.
         raise Unprovable("scaling from zero: the pool had a node when the run came")
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from gpu_conformance.errors import ConformanceError, Inapplicable, Inconclusive, Unprovable
 from gpu_conformance.evidence import pod_trouble
-from gpu_conformance.evidence.journeys import HandOver, Idled, Seen, Switch, Together
+from gpu_conformance.evidence.journeys import HandOver, Idled, Seen, Switch, Together, Visits
 from gpu_conformance.evidence.kube import POOL_LABEL, Node, renamed_gpus
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import controls
@@ -89,18 +89,37 @@ class Journeys:
         return pair
 
     def visits(self, variant: Variant) -> list[Seen]:
-        """Put a variant that has no GPU on one node of each GPU pool that the run has used."""
+        """Put a variant that has no GPU on one node of each GPU pool that the run has used.
+
+        If any pool cannot be visited, the test is not proven.
+        """
+        visits = self.try_visits(variant)
+        if visits.missed:
+            raise Unprovable("; ".join(visits.missed))
+        return list(visits.made)
+
+    def try_visits(self, variant: Variant) -> Visits:
+        """As `visits`, but return the pools that were missed beside those that were visited."""
         self._need_controls("put a pod on a GPU node")
-        nodes = {_pool_of(node): node for node in self._gpu_nodes()}
-        visits = []
-        for node in nodes.values():
+        made, missed, pools = [], [], set()
+        for gpu_variant, name in self._used_gpu_nodes().items():
+            where = f"the GPU pool of {gpu_variant.id}"
+            # Listed anew each time: an autoscaler may remove a node during the visit before.
+            node = next((each for each in self._hub.nodes() if each.name == name), None)
+            if node is None:
+                why = f"its node {name} is gone" if name else "no test server got a GPU there"
+                missed.append(f"{where}: {why}")
+                continue
+            if _pool_of(node) in pools:
+                continue
+            pools.add(_pool_of(node))
             with self.removing():
                 guest = self._pool.join(variant, f"on-{node.name}", wish=controls.visiting(node))
                 try:
-                    visits.append(seen(self._pool.ready(guest)))
+                    made.append(seen(self._pool.ready(guest)))
                 except (SpawnFailed, Inconclusive) as error:
-                    raise Unprovable(f"on the GPU node {node.name}, {error}") from None
-        return visits
+                    missed.append(f"{where}: on the GPU node {node.name}, {error}")
+        return Visits(made, missed)
 
     def hand_over(self, variant: Variant) -> HandOver:
         """A second user asks for more GPUs than the first one's node has left; the first stops."""
@@ -214,16 +233,21 @@ class Journeys:
             seen(scout, probed=variant.is_gpu)
         return scout
 
-    def _gpu_nodes(self) -> list[Node]:
+    def _used_gpu_nodes(self) -> dict[Variant, str | None]:
+        """For one variant of each pool, the node on which it got a GPU. None if it got none."""
         variants = [each for each in self._variants if each.is_gpu]
+        if not variants:
+            raise Unprovable("a GPU node: the run has no GPU variant")
         sound = [each for each in variants if each not in self._pool.failures]
-        pods = [
-            self.having_run(each).pod for each in selection.for_each_pool(sound or variants[:1])
-        ]
-        names = {pod.node for pod in pods if pod.gpu_limit or pod.claims_devices}
-        if not (nodes := [node for node in self._hub.nodes() if node.name in names]):
-            raise Unprovable("no GPU node that the run has used is left")
-        return nodes
+        used: dict[Variant, str | None] = {}
+        for variant in selection.for_each_pool(sound or variants[:1]):
+            pod = self.having_run(variant).pod
+            used[variant] = pod.node if pod.gpu_limit or pod.claims_devices else None
+        reached = [selection.pool_of(variant) for variant in used]
+        for variant in selection.for_each_pool(variants):
+            if selection.pool_of(variant) not in reached:
+                used[variant] = None
+        return used
 
     def free(self, node: Node) -> dict[str, Decimal]:
         """What the pods on a node leave of it."""

@@ -60,6 +60,11 @@ def open_hub(run: Opening) -> Hub:
         hub = deployed.ready_for(chosen, rendered, checked.room, bool(of.dynamic))
         if of is subject:
             run.settle_on(hub, chosen, connection.gke.notes if connection.gke else [])
+            if checked.pool:
+                run.not_proven.append(
+                    "production's own GPU pools, with their driver, labels, taints and "
+                    "autoscaling: the test servers preferred the pool that --gpu-pool made"
+                )
         # Last, so that a hub that does not start costs no GPU time.
         if unmade and connection.gke:
             run.pool_gpu_minutes = connection.gke.pool_gpu_minutes

@@ -75,7 +75,14 @@ def cross(
         kept = bool(path) and text in server.run_code(_READ.format(path=path)).text
     except ConformanceError as error:
         new = error
-    run.upgraded = Upgraded(before, survivor, new, bool(path), kept)
+    run.upgraded = Upgraded(
+        before,
+        survivor,
+        new,
+        had_home=bool(path),
+        file_survived=kept,
+        hub_image_was_replaced=any(each.setting == "hub.image.name" for each in hub.adaptations),
+    )
     pool.dismiss()
 
 

@@ -1,16 +1,25 @@
 """What differs between the baseline and this run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from gpu_conformance import redaction
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.reports.gating.known import Known, T, Table
 from gpu_conformance.reports.gating.waivers import covers
-from gpu_conformance.reports.verdict import Change, ChangeKind, Outcome, Result
+from gpu_conformance.reports.verdict import (
+    LISTS_ITS_ASSUMPTIONS,
+    Change,
+    ChangeKind,
+    Outcome,
+    Result,
+)
 
 LEAST_SLOWER_SECONDS = 10
 """A start of a few seconds doubles by chance."""
 _KINDS = {
     **dict.fromkeys(("GPU", "GPU memory"), ChangeKind.GPU),
-    **dict.fromkeys(("image", "image digest"), ChangeKind.IMAGE),
+    **dict.fromkeys(("image", "configured image", "image digest"), ChangeKind.IMAGE),
+    "group gate": ChangeKind.GROUP_GATE,
     "driver": ChangeKind.DRIVER,
     "CUDA": ChangeKind.CUDA,
 }
@@ -24,8 +33,22 @@ def of_results(before: Known, now: Known) -> Iterator[Change]:
         texts = each.variant, label, str(was or "not tested"), str(each.outcome)
         if each.outcome is Outcome.FAILED and was is not Outcome.FAILED:
             yield Change(ChangeKind.NEW_FAILURE, *texts)
+        elif each.outcome is Outcome.INCONCLUSIVE and was is not Outcome.INCONCLUSIVE:
+            if each.requirement != LISTS_ITS_ASSUMPTIONS:  # Each new one is a change of its own.
+                yield Change(ChangeKind.NEW_INCONCLUSIVE, *texts)
         elif each.outcome is Outcome.PASSED and was in (Outcome.FAILED, Outcome.WAIVED):
             yield Change(ChangeKind.MENDED, *texts)
+
+
+def of_assumptions(before: Known, made: Sequence[Assumption]) -> Iterator[Change]:
+    """A new one is listed even if it is accepted: the same change may have edited `assume`."""
+    if before.assumptions is None:
+        return
+    for each in made:
+        if redaction.text(each.name) not in before.assumptions:
+            state = "made and accepted" if each.accepted else "made and not listed"
+            subject = f"the assumption {each.name}"
+            yield Change(ChangeKind.NEW_ASSUMPTION, None, subject, "not needed", state)
 
 
 def of_variants(before: Known, offered: Mapping[str, bool]) -> Iterator[Change]:
@@ -44,7 +67,8 @@ def of_variants(before: Known, offered: Mapping[str, bool]) -> Iterator[Change]:
 def of_facts(before: Known, now: Known) -> Iterator[Change]:
     changed = {(v, s): (a, b) for v, s, a, b in _pairs(before.facts, now.facts) if a != b}
     for (variant, subject), texts in changed.items():
-        if not (subject == "image digest" and (variant, "image") in changed):
+        repeats = subject in ("configured image", "image digest") and (variant, "image") in changed
+        if not repeats:
             yield Change(_KINDS.get(subject, ChangeKind.FRAMEWORK), variant, subject, *texts)
 
 

@@ -31,6 +31,7 @@ def apply(report: Report, baseline: Baseline | None, settings: Settings) -> Repo
     found = [
         *(changes.of_results(before, now) if earlier else ()),
         *(changes.of_variants(before, report.offered) if report.offered is not None else ()),
+        *changes.of_assumptions(alike, report.assumptions),
         *changes.of_facts(alike, now),
         *changes.of_starts(alike, now, settings.start_tolerance),
         *changes.of_throughputs(alike, now, settings.throughput_tolerance),
@@ -129,6 +130,9 @@ def _carried(before: Known, now: Known, report: Report) -> Known:
     rest = rest.model_copy(update={"gpu_variants": gone, "excused": excused})
     if report.interrupted or not any(each.variant for each in now.results):
         return rest
+    if not report.partial and report.verdict is verdict.Verdict.PASS:
+        # It has shown that the others are no longer needed. Should one come back, it is new.
+        rest = rest.model_copy(update={"assumptions": None})
     # The run's own requirements are listed only where they do not hold.
     results = [each for each in rest.results if each.requirement not in verdict.RUN_REQUIREMENTS]
     return rest.model_copy(update={"results": results})
@@ -144,6 +148,10 @@ def _notes(
         yield f"{other}: only outcomes and the list of variants were compared"
     elif earlier.platforms is None:
         yield "the baseline is from a suite that recorded no driver or image"
+    if earlier.hides_the_teams_images:
+        yield "the baseline does not say which images its stand-ins replaced, so none was compared"
+    if report.assumptions and before.assumptions is None:
+        yield "the baseline does not list its assumptions, so this run cannot tell which are new"
     if earlier.partial:
         yield "the baseline's run was partial or interrupted, so a new failure may be an old one"
     if report.offered is None:

@@ -6,7 +6,7 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gpu_conformance import redaction
+from gpu_conformance import images, redaction
 from gpu_conformance.reports.matrix import GRAVEST_FIRST
 from gpu_conformance.reports.verdict import GATE_REQUIREMENTS, Outcome, Verdict
 
@@ -50,6 +50,8 @@ class Known(_Model):
     facts: Table[str] = {}
     start_seconds: Table[Amount] = {}
     tflops: Table[Amount] = {}
+    assumptions: list[str] | None = None
+    """Their names. None if no run has recorded any, as those of earlier releases did not."""
 
     def redacted(self) -> Self:
         """As a report has it, so that a run and its baseline are compared like with like."""
@@ -57,10 +59,15 @@ class Known(_Model):
             variant: {subject: redaction.text(text) for subject, text in row.items()}
             for variant, row in self.facts.items()
         }
-        return self.model_copy(update={"facts": facts})
+        names = self.assumptions and [redaction.text(name) for name in self.assumptions]
+        return self.model_copy(update={"facts": facts, "assumptions": names})
 
     def then(self, later: "Known") -> Self:
+        assumptions = self.assumptions
+        if later.assumptions is not None:
+            assumptions = sorted({*(assumptions or ()), *later.assumptions})
         return type(self)(
+            assumptions=assumptions,
             simulated=self.simulated if later.simulated is None else later.simulated,
             gpu_variants=list(dict.fromkeys([*self.gpu_variants, *later.gpu_variants])),
             excused=[v for v in self.excused if v not in later.gpu_variants],
@@ -73,7 +80,9 @@ class Known(_Model):
     def without(self, later: "Known", exists: Callable[[str], bool]) -> Self:
         """What `later` did not see again, of the variants that still exist."""
         again = {each.key for each in later.results}
+        unseen = [name for name in self.assumptions or () if name not in (later.assumptions or ())]
         return type(self)(
+            assumptions=unseen or None,
             simulated=self.simulated if later.simulated is None else None,
             gpu_variants=[
                 v for v in self.gpu_variants if exists(v) and v not in later.gpu_variants
@@ -103,6 +112,7 @@ class _Platform(_Model):
     cuda: str | None = None
     image: str | None = None
     image_digest: str | None = None
+    requested_image: str | None = None
     frameworks: list[_Framework] = []
 
     @property
@@ -113,11 +123,34 @@ class _Platform(_Model):
             "GPU memory": ", ".join(f"{each} MiB" for each in memory),
             "driver": self.driver,
             "CUDA": self.cuda,
-            "image": self.image,
-            "image digest": self.image_digest,
-            **{each.name: each.version for each in self.frameworks},
+            "image": self.requested_image or self.image,
         }
+        # A stand-in's digest and frameworks are the suite's, and no change of the team's.
+        if self.requested_image in (None, self.image):
+            facts["image digest"] = self.image_digest
+            facts |= {each.name: each.version for each in self.frameworks}
         return {subject: text for subject, text in facts.items() if text}
+
+
+class _VariantConfig(_Model):
+    variant: str
+    image: str | None = None
+    group_gates: list[list[str]] = []
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """The order of gates and of their groups makes no difference to who may pass."""
+        gates = sorted({" or ".join(sorted(set(gate))) for gate in self.group_gates})
+        facts = {"group gate": ", and also ".join(gates) or "open to all"}
+        return facts | {"configured image": self.image} if self.image else facts
+
+
+class _Assumption(_Model):
+    name: str
+
+
+class _Adaptation(_Model):
+    setting: str
 
 
 class _Start(_Model):
@@ -158,10 +191,23 @@ class Document(_Model):
     starts: list[_Start] = []
     throughputs: list[_Throughput] = []
     comparison: _Comparison | None = None
+    variant_configs: list[_VariantConfig] = []
+    assumptions: list[_Assumption] | None = None
+    adaptations: list[_Adaptation] = []
 
     @property
     def known(self) -> Known:
-        return (self.comparison or _Comparison()).carried.then(self.own)
+        known = (self.comparison or _Comparison()).carried.then(self.own)
+        if not self.hides_the_teams_images:
+            return known
+        facts = {variant: _without_the_stand_in(row) for variant, row in known.facts.items()}
+        return known.model_copy(update={"facts": facts})
+
+    @property
+    def hides_the_teams_images(self) -> bool:
+        """Whether stand-ins ran, under a release that recorded only the image that ran."""
+        has_stand_ins = any(each.setting.startswith("image ") for each in self.adaptations)
+        return has_stand_ins and not any(each.requested_image for each in self.platforms or ())
 
     @property
     def own(self) -> Known:
@@ -170,11 +216,15 @@ class Document(_Model):
         tflops: Table[float] = {}
         for each in sorted(self.throughputs, key=lambda each: -each.tflops):
             tflops.setdefault(each.variant, {})[each.framework] = each.tflops
+        configured = {each.variant: each.facts for each in self.variant_configs}
+        observed = {each.variant: each.facts for each in self.platforms or () if not each.role}
+        names = None if self.assumptions is None else [each.name for each in self.assumptions]
         return Known(
+            assumptions=names,
             simulated=self.simulated if has_read else None,
             gpu_variants=self._gpu_variants(),
             results=self._results(),
-            facts={each.variant: each.facts for each in self.platforms or () if not each.role},
+            facts=_merged(configured, observed),
             start_seconds=self._start_seconds(),
             tflops=tflops,
         )
@@ -202,6 +252,13 @@ class Document(_Model):
                 kind = "cold start" if start.cold else "warm start"
                 times.setdefault(start.variant, {}).setdefault(kind, []).append(start.seconds)
         return {v: {kind: median(each) for kind, each in row.items()} for v, row in times.items()}
+
+
+def _without_the_stand_in(facts: dict[str, str]) -> dict[str, str]:
+    if facts.get("image", "").partition(":")[0] != images.NOTEBOOK.partition(":")[0]:
+        return facts
+    of_the_node = ("GPU", "GPU memory", "driver", "CUDA")
+    return {subject: text for subject, text in facts.items() if subject in of_the_node}
 
 
 def _merged(earlier: Table[T], later: Table[T]) -> Table[T]:
