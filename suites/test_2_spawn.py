@@ -1,9 +1,12 @@
 """SPN: a user gets the server that they picked."""
 
+from dataclasses import replace
+
 import pytest
 
 from gpu_conformance.api import (
     MUST,
+    Finding,
     Hub,
     Journeys,
     Server,
@@ -13,9 +16,11 @@ from gpu_conformance.api import (
     not_proven,
     requirement,
 )
-from gpu_conformance.diagnosis import carry_over, expected
+from gpu_conformance.diagnosis import carry_over, expected, promised
 from gpu_conformance.evidence.journeys import Switch
 from gpu_conformance.hubs.terms import FITTED
+from gpu_conformance.pools import labels
+from gpu_conformance.pools.placement import Demand
 from gpu_conformance.servers import identity
 from gpu_conformance.settings import Expectation
 
@@ -23,30 +28,40 @@ pytestmark = pytest.mark.spawn
 
 
 @requirement("SPN-1", MUST)
-def test_spawns(server: Server) -> None:
+def test_spawns(server: Server, hub: Hub) -> None:
     """A variant starts within the hub's own timeouts, and its pod is the one asked for."""
     differences = server.differences
+    if differences and hub.dynamic and not server.variant.defects:
+        # The team's Python may change the pod on purpose, so compare only the recorded options.
+        options = server.wait().model.get("user_options") or {}
+        differences = list(identity.differences(server.variant, None, options))
     assert not differences, f"the pod is not {server.variant.id}: {'; '.join(differences)}"
 
 
 @requirement("SPN-2", MUST, needs="SPN-1")
-def test_pod_holds_the_gpu_limit(gpu_server: Server) -> None:
-    """A GPU variant's pod has a GPU limit, and the one that its settings give, or a claim."""
+def test_pod_holds_the_gpu_limit(gpu_server: Server, hub: Hub) -> None:
+    """A GPU variant's pod has a claim or a GPU limit: its settings' one, unless Python decides."""
     pod, asked = gpu_server.pod, gpu_server.variant.gpu_count
     if not pod.gpu_limit and pod.asked.get("resourceClaims") and not pod.spec.get("resourceClaims"):
         not_proven("GPUs that are claimed through DRA: kind has no DRA driver")
     assert pod.gpu_limit or pod.spec.get("resourceClaims"), "the pod has no GPU limit"
     # With none in the settings, a hook of the hub's has added it.
-    agrees = asked in (pod.gpu_limit, 0) or gpu_server.variant.assumed
+    agrees = asked in (pod.gpu_limit, 0) or gpu_server.variant.assumed or hub.dynamic
     assert agrees, f"the pod's GPU limit is {pod.gpu_limit}, but the profile asks for {asked}"
 
 
 @requirement("SPN-3", MUST, needs="SPN-1")
 def test_runs_on_a_fitting_node(server: Server, hub: Hub) -> None:
-    """A server's node meets its variant's node selector and required affinity."""
+    """A server's node meets its node selector and required affinity, and such a node can exist."""
     if hub.terms.room.is_fitted:
+        impossible = labels.impossible(Demand.of_spec(server.pod.asked))
+        fail_on(Finding("node-selector-mismatch", each.message, each.fix) for each in impossible)
         not_proven(FITTED, blocks=False)
-    unmet = identity.misplacement(server.variant, server.node, has_hooks=hub.dynamic)
+    variant = server.variant
+    if hub.dynamic:
+        # The team's Python may move the pod on purpose, so the pod's own selector counts.
+        variant = replace(variant, traits={"node_selector": server.pod.asked.get("nodeSelector")})
+    unmet = identity.misplacement(variant, server.node)
     assert not unmet, f"its node {server.node.name} lacks {', '.join(unmet)}"
 
 
@@ -78,6 +93,23 @@ def test_cpu_then_gpu(journeys: Journeys, pool_variant: Variant) -> None:
 def test_gpu_then_cpu(journeys: Journeys, pool_variant: Variant) -> None:
     """The same holds for a CPU server after a GPU one."""
     _is_as_new(journeys.switch(pool_variant, journeys.cpu_variant))
+
+
+@requirement("SPN-7", MUST, needs="DRV-2", probe="nvidia-smi")
+def test_gpus_are_the_promised_ones(gpu_server: Server, hub: Hub) -> None:
+    """A server has the GPU count, model and memory that the spawn form promises."""
+    promise, devices = gpu_server.variant.promise, gpu_server.nvidia_smi.devices
+    names_hardware = promise.models or promise.memory_gb
+    if not (promise.count or names_hardware):
+        not_applicable("the form names no GPU count, model or memory", blocks=False)
+    # Several shares may be of one GPU.
+    findings = list(promised.count(promise, max(len(devices), gpu_server.gpu_limit or 0)))
+    if hub.terms.room.is_fitted and names_hardware:
+        selector = gpu_server.pod.asked.get("nodeSelector") or {}
+        fail_on([*findings, *promised.on_labels(promise, selector, len(devices))])
+        not_proven(FITTED, blocks=False)
+    gpus = [(device.name, device.memory_mib) for device in devices]
+    fail_on([*findings, *promised.hardware(promise, gpus)])
 
 
 def _is_as_new(switch: Switch) -> None:

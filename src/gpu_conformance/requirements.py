@@ -15,6 +15,7 @@ Probe = Literal["nvidia-smi", "terminal", "cuda", "tensorflow", "pytorch", "jax"
 # Each suite's marker, in the order of the reference.
 SUITES = {
     "hub": "HUB",
+    "config": "CFG",
     "cluster": "CLU",
     "spawn": "SPN",
     "driver": "DRV",

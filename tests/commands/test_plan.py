@@ -59,7 +59,7 @@ def test_the_table(plan):
         "    image      lab:1",
         "    size       1Gi memory",
         "    placement  any node",
-        "gpu,size=large  1 nvidia.com/gpu  covers its GPU request, placement, image",
+        "gpu,size=large  1 nvidia.com/gpu  its profile's default choices",
         "    image      lab:1",
         "    size       70Gi memory",
         "    placement  pool=t4",

@@ -69,7 +69,15 @@ MISTAKES = {
         "limits:",
     ),
     "misspelt override": (
-        profiles(f"- display_name: A\n  kubespawner_overrides: {{image: a}}  {UNKNOWN}"),
+        profiles(f"- display_name: A\n  kubespawner_overrides: {{{LIMIT}}}  {UNKNOWN}"),
+        "overrides",
+        "override",
+    ),
+    "misspelt override without a gpu": (
+        profiles(
+            "- display_name: A\n"
+            "  kubespawner_overrides: {image: a}  # warning: override-key-unknown"
+        ),
         "overrides",
         "override",
     ),

@@ -1,7 +1,7 @@
 """The bundled facts about KubeSpawner, against the one that is installed."""
 
 import pytest
-from traitlets import TraitError
+from traitlets import List, TraitError
 
 from gpu_conformance.lint import kinds, traits
 
@@ -30,7 +30,9 @@ def test_a_value_is_accepted_exactly_when_kubespawner_accepts_it(spawner):
         if value is None and trait.allow_none:
             return True
         try:
-            trait.validate(spawner, value)
+            # List.set, which comes before the validation, puts text into a list.
+            is_wrapped = isinstance(trait, List) and isinstance(value, str)
+            (trait.set if is_wrapped else trait.validate)(spawner, value)
         except (TraitError, TypeError, KeyError, IndexError):
             return False
         return True

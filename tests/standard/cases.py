@@ -13,6 +13,7 @@ from gpu_conformance.evidence.frameworks import TITLES, Training
 from gpu_conformance.evidence.journeys import HandOver, Idled, Together
 from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.server import Stopped
+from gpu_conformance.evidence.variant import Promise
 from gpu_conformance.hubs.terms import Room
 from gpu_conformance.settings import Expectation, Settings
 from tests.builders import pod
@@ -23,6 +24,7 @@ from tests.standard.made_up import (
     H200,
     changed,
     cuda,
+    linting,
     quota,
     recorded,
     replaced,
@@ -82,6 +84,19 @@ def its_pod(gpus=2, container=None, **spec):
     return server(pod=pod(gpus=gpus, container=container, **spec))
 
 
+def on_accelerator(name):
+    return its_pod(nodeSelector={"cloud.google.com/gke-accelerator": name})
+
+
+def promising(**promise):
+    return server(variant=replace(GPU, promise=Promise(**promise)))
+
+
+def invalid_size_in(slug):
+    profile = f"{{display_name: A, slug: {slug}, kubespawner_override: {{mem_limit: 4Gi}}}}"
+    return world(lint_check=linting(f"singleuser: {{profileList: [{profile}]}}"))
+
+
 def upgraded(**facts):
     return lambda w: world(upgraded=replace(w.upgraded, **facts))(w)
 
@@ -136,6 +151,7 @@ def charts(old, new):
 STAND_IN = replacing(stand_in=True)
 OTHER_SCHEDULER = replacing(scheduler="kai")
 SIMULATED = gpus(name="Tesla T4 (simulated)")
+OTHER_IMAGE = server(differences=["its image is a, not b"])
 ON_KIND = server(may_be_simulated=True)
 FITTED = hub(terms=SimpleNamespace(room=Room(is_fitted=True)))
 SHARED, MIG = world(sharing="time-slicing"), world(sharing="mig")
@@ -233,18 +249,47 @@ CASES = {
         fails("gpu-quota-not-enforced", hub(quotas=lambda: [quota("nvidia.com/gpu")])),
         fails("gpu-quota-not-enforced", hub(quotas=lambda: [quota("limits.nvidia.com/gpu")])),
     ],
-    "SPN-1": [passes(), fails("its image is", server(differences=["its image is a, not b"]))],
+    "CFG-1": [
+        passes(),
+        passes(invalid_size_in("cpu")),
+        fails("override-value-invalid", invalid_size_in("gpu")),
+    ],
+    "CFG-2": [
+        passes(),
+        passes(invalid_size_in("gpu")),
+        fails("override-value-invalid", invalid_size_in("hidden")),
+    ],
+    "SPN-1": [
+        passes(),
+        fails("its image is", OTHER_IMAGE),
+        passes(OTHER_IMAGE, hub(dynamic=True)),
+        fails("the hub recorded", OTHER_IMAGE, hub(dynamic=True), server(recorded_options={})),
+    ],
     "SPN-2": [
         passes(),
         passes(CLAIMING, server(variant=replace(GPU, traits={}))),
         fails("no GPU limit", its_pod(0)),
         fails("limit is 1", its_pod(1)),
+        passes(its_pod(1), hub(dynamic=True)),
+        fails("no GPU limit", its_pod(0), hub(dynamic=True)),
     ],
     "SPN-3": [
         passes(),
         fails("lacks cloud.google.com/gke-accelerator", server(node=cluster.node())),
         passes(server(node=cluster.node()), hub(dynamic=True)),
+        fails("lacks pool=a", its_pod(**SELECTING), hub(dynamic=True)),
         open_("made to fit", FITTED),
+        fails("node-selector-mismatch", on_accelerator("nvidia-t4"), FITTED),
+    ],
+    "SPN-7": [
+        skips(),
+        passes(promising(count=2, models=("h200",), memory_gb=141)),
+        passes(promising(count=1, memory_gb=280, memory_is_total=True)),
+        fails("promises 4 GPUs", promising(count=4)),
+        fails("promises the model H20,", promising(models=("h20",))),
+        fails("promises 180 GB", promising(memory_gb=180)),
+        open_("made to fit", promising(models=("a100",)), FITTED),
+        fails("gpu-promise", promising(models=("a100",)), on_accelerator("nvidia-l4"), FITTED),
     ],
     "SPN-4": [
         skips(),

@@ -30,8 +30,10 @@ from gpu_conformance.evidence.server import Evidence, Stopped
 from gpu_conformance.evidence.starts import Phase, Start
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.terms import Room
+from gpu_conformance.lint.errors import LintErrors
+from gpu_conformance.plugin.linting import LintCheck
 from gpu_conformance.settings import Expectation, Notebook, Settings
-from gpu_conformance.values import expectations
+from gpu_conformance.values import expectations, reading
 from tests.builders import pod
 from tests.gpu_nodes import made_up as cluster
 from tests.probes.test_recorded_gpu import smi as recorded_smi
@@ -119,6 +121,7 @@ class Server:
         self.installed = {name: framework(name, count) for name in TITLES}
         self.stopped, self.notebooks = Stopped(False, 0, 1), []
         self.assumptions = []
+        self.recorded_options = variant.user_options
 
     def framework(self, name):
         return self.installed.get(name) or Framework(name=name, installed=False)
@@ -132,6 +135,9 @@ class Server:
         return Evidence(
             self.variant, self.pod, nvidia_smi=self.nvidia_smi, frameworks=self.frameworks
         )
+
+    def wait(self):
+        return SimpleNamespace(model={"user_options": self.recorded_options})
 
     def after_spawn(self, call):
         call()
@@ -166,6 +172,10 @@ def replaced(its_pod, *, stand_in=False, volume_at=None, scheduler=None, node_na
     adapted, _ = adapt(Pod(raw), stand_in=stand_in)
     adapted.spec["nodeName"] = placed_on
     return adapted
+
+
+def linting(text):
+    return LintCheck(LintErrors(reading.from_text(text), None), [CPU, GPU], results=[])
 
 
 def seen(of, *numbers, **spec):
@@ -206,7 +216,8 @@ class World:
     def __init__(self):
         self.server = self.gpu_server = Server(GPU)
         self.cpu_server, self.cpu_variant = Server(CPU), CPU
-        self.pool_variant = self.one_gpu_variant = GPU
+        self.hub_variant = self.pool_variant = self.one_gpu_variant = GPU
+        self.lint_check = linting("singleuser: {}")
         self.gpu_nodes = [
             cluster.node({**cluster.T4, **cluster.gfd(4)}, {cluster.GPU: 4}, taints=[cluster.TAINT])
         ]

@@ -54,7 +54,7 @@ def test_a_profile_that_the_settings_name_is_spawned(load):
     def spawned(text):
         return list(selection.choose([CPU, SMALL, LARGE, COURSE], load(text), dynamic=False))
 
-    assert spawned("") == spawned("expect.gpu.count = 1") == [CPU, SMALL]
+    assert spawned("") == spawned("expect.gpu.count = 1") == [CPU, SMALL, COURSE]
     text = 'expect."gpu,size=l".count = 1\nnotebooks = [{path = "a.ipynb", profiles = "course"}]'
     assert spawned(text) == [CPU, SMALL, LARGE, COURSE]
 

@@ -1,4 +1,3 @@
-import itertools
 import json
 import random
 
@@ -32,19 +31,28 @@ def reasons(*args, **flags):
     return {variant.id: reason for variant, reason in chosen(*args, **flags).items()}
 
 
-def test_the_default_covers_each_request_placement_and_image_with_one_control():
+def test_independent_choices_are_each_spawned_once_beside_the_defaults_and_a_control():
     wide = profile(
         "gpu",
         count={"1": gpus(1), "2": gpus("2")},
         image={name: {"image": name} for name in ("jax", "tf", "torch")},
         pool={name: {"node_selector": {"pool": name}} for name in ("a100", "t4")},
     )
-    assert reasons([profile("cpu", size={"s": {}, "l": {}}), wide]) == {
-        "cpu,size=s": "the CPU control",
-        "gpu,count=1,image=tf,pool=t4": "covers its GPU request, placement, image",
-        "gpu,count=2,image=jax,pool=a100": "covers its GPU request, placement, image",
-        "gpu,count=2,image=torch,pool=a100": "covers its image",
-    }
+    assert list(reasons([profile("cpu", size={"s": {}, "l": {}}), wide])) == [
+        "cpu,size=s",
+        "gpu,count=1,image=jax,pool=a100",
+        "gpu,count=1,image=torch,pool=a100",
+        "gpu,count=2,image=tf,pool=t4",
+    ]
+
+
+def test_no_gpu_profile_stands_in_for_another():
+    assert list(reasons([profile("a"), profile("b")], gpus(1))) == ["a", "b"]
+
+
+def test_default_choices_without_a_gpu_are_joined_by_the_first_choice_with_one():
+    mixed = profile("lab", kind={"a": {}, "b": gpus(1), "c": gpus(1)})
+    assert list(reasons([profile("cpu"), mixed])) == ["cpu", "lab,kind=a", "lab,kind=b"]
 
 
 @pytest.mark.parametrize(
@@ -52,19 +60,30 @@ def test_the_default_covers_each_request_placement_and_image_with_one_control():
     [
         ({"tolerations": [{"key": "gpu", "operator": "Exists"}]}, 2),
         ({"extra_pod_config": {"runtimeClassName": "nvidia"}}, 2),
-        ({"node_affinity_required": [{"matchExpressions": [{"key": "a"}]}]}, 2),
-        ({"priority_class_name": "high"}, 2),
-        (gpus("1"), 1),
-        ({"environment": {"EDITOR": "vi"}}, 1),
+        ({"environment": {"EDITOR": "vi"}}, 2),
+        ({"cmd": ["false"]}, 2),
+        ({"no_such_setting": 1}, 2),
+        ({"mem_limit": "4Gi"}, 2),
+        ({"mem_limit": "8M"}, 2),
+        ({"cpu_limit": "500m"}, 2),
+        ({"mem_limit": "4G", "cpu_guarantee": 0.5}, 1),
     ],
 )
-def test_what_makes_a_variant_distinct(difference, count):
-    assert len(chosen([profile("a"), profile("b", difference)], gpus(1))) == count
+def test_a_choice_stands_in_for_another_only_if_they_differ_in_size_alone(difference, count):
+    variants = expand({}, [profile("gpu", gpus(1), kind={"a": {}, "b": difference})])
+    found = choose(variants, settings.load({}), dynamic=False, sizes_are_checked=True)
+    assert len(found) == count
 
 
-def test_the_largest_size_stands_for_the_others():
-    sizes = {"a": {"mem_guarantee": "8G"}, "b": {"mem_limit": "70G"}, "c": {"cpu_limit": 8}}
-    assert list(reasons([profile("gpu", gpus(1), size=sizes)])) == ["gpu,size=b"]
+def test_without_pools_the_largest_sizes_are_spawned_too():
+    sizes = {"a": {}, "b": {"mem_limit": "70G"}, "c": {"cpu_limit": 8}, "d": {"mem_limit": "9G"}}
+    found = reasons([profile("gpu", gpus(1), size=sizes)])
+    assert list(found) == ["gpu,size=a", "gpu,size=b", "gpu,size=c"]
+
+
+def test_a_fault_that_every_variant_has_is_spawned_once_for_each_choice():
+    options = {name: {str(number): {} for number in range(6)} for name in ("image", "size")}
+    assert len(chosen([profile("gpu", gpus(0.5), **options)])) == 6
 
 
 def test_the_control_needs_no_other_accelerator():
@@ -108,32 +127,18 @@ def test_a_flawed_variant_is_not_hidden_and_covers_no_other(name, override, flaw
     found = reasons([flawed, profile("A"), profile("plain", gpus(0))], gpus(1))
     assert list(found.values()) == [
         flaw,
-        "covers its GPU request, placement, image",
+        "its profile's default choices",
         "the CPU control",
     ]
 
 
-def test_the_cover_is_as_small_as_any():
+def test_a_cover_has_every_feature_and_no_candidate_that_adds_nothing():
     rng = random.Random(3)
     for _ in range(150):
-        rows = [tuple(rng.randrange(4) for _ in range(3)) for _ in range(rng.randrange(11))]
-
-        def cells(some):
-            return {cell for row in some for cell in enumerate(row)}
-
-        picked = [rows[index] for index in cover(rows)]
-        assert cells(picked) == cells(rows)
-        fewer = itertools.combinations(rows, len(picked) - 1) if picked else ()
-        assert all(cells(some) != cells(rows) for some in fewer)
-
-
-@pytest.mark.parametrize("size", [25, 200])
-def test_a_table_too_hard_to_search_is_still_covered(size):
-    rng = random.Random(size)
-    rows = [tuple(rng.randrange(size) for _ in range(3)) for _ in range(size * 4)]
-    picked = [rows[index] for index in cover(rows)]
-    assert list(map(set, zip(*picked, strict=True))) == list(map(set, zip(*rows, strict=True)))
-    assert len(picked) <= size * 11 / 6
+        candidates = {n: set(rng.sample(range(12), 3)) for n in range(rng.randrange(11))}
+        added = cover(candidates, {0, 1})
+        assert all(added.values())
+        assert set().union(*added.values()) == set().union(*candidates.values()) - {0, 1}
 
 
 def test_picking_keeps_the_hubs_order_and_names_each_variant_once():

@@ -8,6 +8,7 @@ from gpu_conformance.commands import json_text, one_line, plan_class
 from gpu_conformance.commands.plan_text import Plan, lines
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.lint import selecting
 from gpu_conformance.pools import reading as pools
 from gpu_conformance.pools.placement import Demand
 from gpu_conformance.settings import Settings, load
@@ -43,7 +44,7 @@ def make(settings: Settings) -> Plan:
     except UsageError as error:
         raise UsageError(f"{values.place(config.profiles_path)}: {error}") from None
 
-    chosen = selection.choose(offered, settings, dynamic=dynamic)
+    chosen = selecting.choose(offered, settings, values, cluster, dynamic=dynamic)
     if (
         dynamic
         and not config.profiles

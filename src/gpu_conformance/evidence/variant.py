@@ -10,6 +10,18 @@ from gpu_conformance.evidence.kube import gpu_amounts, gpu_count, renamed_gpus
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+)(m?)")
 
 
+@dataclass(frozen=True)
+class Promise:
+    """What the spawn form says of a variant's GPUs. What it does not say is empty."""
+
+    count: int | None = None
+    models: tuple[str, ...] = ()
+    """Any one of these, such as "a100"."""
+    memory_gb: int | None = None
+    memory_is_total: bool = False
+    """Whether `memory_gb` may be that of all the GPUs together."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Variant:
     """A profile with one choice for each of its options.
@@ -26,7 +38,7 @@ class Variant:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """The part of them that the profile and the choices set."""
     is_gpu: bool = False
-    """Whether a user who picks it expects a GPU, by its name or by what it asks for."""
+    """Whether a user who picks it expects a GPU, by what the form says or what it asks for."""
     default: bool = False
     """Whether it starts for a user who picks nothing: the default profile's default choices."""
     has_default_choices: bool = False
@@ -43,6 +55,8 @@ class Variant:
     """KubeSpawner's settings before any profile is applied."""
     definition: Mapping[str, Any] = field(default_factory=dict)
     """Its profile, as that is written."""
+    promise: Promise = Promise()
+    """What the names and descriptions of its profile and choices say of its GPUs."""
 
     @property
     def id(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpu_conformance.lint import traits
 from gpu_conformance.lint.config import Config, holds_a_gpu
 from gpu_conformance.lint.keys import MISPLACED, UNKNOWN, hint, rename
-from gpu_conformance.lint.problem import Problem, error_if
+from gpu_conformance.lint.problem import Harm, Problem, error_if
 from gpu_conformance.values.document import as_map, dotted
 
 _SINGLEUSER = (
@@ -37,6 +37,7 @@ def in_hub_config(config: Config) -> Iterator[Problem]:
                     f"KubeSpawner has no {key}, and ignores it{hint(traits.meaning(key))}",
                     rename(traits.meaning(key)),
                     masks=config.base,
+                    harm=Harm.NO_GPU,
                 )
 
 

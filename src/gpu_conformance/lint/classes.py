@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpu_conformance.lint import resources
 from gpu_conformance.lint.config import Case, Config, is_unrendered
-from gpu_conformance.lint.problem import Problem, error_if, some
+from gpu_conformance.lint.problem import Harm, Problem, error_if, some
 from gpu_conformance.pools.model import Pool, Pools
 from gpu_conformance.pools.placement import Demand
 
@@ -53,9 +53,8 @@ def _absent(
 ) -> Iterator[Problem]:
     if _is_absent(name, known):
         severity = error_if(config.pods_are_final)
-        yield Problem(
-            f"{kind}-class-not-found", severity, *case.blame(*keys), *_words(kind, name, known)
-        )
+        words = _words(kind, name, known)
+        yield Problem(f"{kind}-class-not-found", severity, *case.blame(*keys), *words, case=case)
 
 
 def _hub_storage(config: Config, known: list[str] | None) -> Iterator[Problem]:
@@ -101,6 +100,8 @@ def _runtime_class(config: Config, case: Case, name: str, pools: list[Pool]) -> 
             *resources.blame(case, name),
             f"on {some(needs)}, only a pod that names a runtime class gets the driver",
             f"Add `{_POD}: {{runtimeClassName: {next(iter(needs.values()))}}}`.",
+            harm=Harm.NO_CUDA,
+            case=case,
         )
 
 

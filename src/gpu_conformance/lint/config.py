@@ -95,11 +95,14 @@ class Config:
     base: Block
     profiles: Sequence[Profile]
     cases: Sequence[Case] = field(repr=False)
+    ignores_python: bool = False
+    """Whether to judge the pods as if no Python could change them."""
 
     @property
     def pods_are_final(self) -> bool:
         """Whether nothing that we cannot read has a say in the pods."""
-        return not (self.spawner.python_may_change_pods or self.spawner.custom_spawner)
+        may_change = self.spawner.python_may_change_pods or self.spawner.custom_spawner
+        return self.ignores_python or not may_change
 
     @property
     def defaults_are_known(self) -> bool:
@@ -130,9 +133,10 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def holds_a_gpu(value: object) -> bool:
-    """Whether a GPU resource is a key anywhere in it."""
+    """Whether a GPU resource is a key anywhere in it, with an amount other than 0."""
     if isinstance(value, dict):
-        return bool(gpu_amounts(value)) or any(map(holds_a_gpu, value.values()))
+        amounts = set(gpu_amounts(value).values()) - {"0", "None"}
+        return bool(amounts) or any(map(holds_a_gpu, value.values()))
     return isinstance(value, list) and any(map(holds_a_gpu, value))
 
 

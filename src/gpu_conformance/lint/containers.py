@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.lint.config import Case, Config, dig, is_unrendered
-from gpu_conformance.lint.problem import Problem, error_if, some
+from gpu_conformance.lint.problem import Harm, Problem, error_if, some
 
 CLOBBERS = "extra-config-clobbers-field"
 _POD, _CONTAINER = "extra_pod_config", "extra_container_config"
@@ -52,6 +52,7 @@ def _resources(config: Config, case: Case) -> Iterator[Problem]:
             f"resources in {_CONTAINER} erases the request for {some(lost)}",
             "Restate every request and limit there, or use only the dedicated traits.",
             masks=case,
+            harm=Harm.NO_GPU,
         )
 
 
@@ -105,7 +106,8 @@ def environment(config: Config) -> Iterator[Problem]:
             if found := _variable(case, name, value):
                 cause, certain, message, fix = found
                 severity = error_if(certain and config.pods_are_final)
-                yield Problem(cause, severity, *case.blame(("environment", name)), message, fix)
+                where = case.blame(("environment", name))
+                yield Problem(cause, severity, *where, message, fix, harm=Harm.NO_CUDA)
 
 
 def _variable(case: Case, name: str, value: str) -> tuple[str, bool, str, str] | None:

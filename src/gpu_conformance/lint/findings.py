@@ -1,17 +1,20 @@
 """Run the rules, and make one finding of each mistake."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpu_conformance.lint import (
     base_keys,
     building,
     classes,
     containers,
+    hardware,
     hub,
+    ignored,
     items,
     keys,
     kinds,
+    labels,
     lists,
     profiles,
     promises,
@@ -24,14 +27,18 @@ from gpu_conformance.lint.problem import Problem, Severity, some
 from gpu_conformance.pools.model import Pools
 from gpu_conformance.values.document import Place, Values
 
-_RULES: Sequence[Callable[[Config], Iterable[Problem]]] = (
+_Rule = Callable[[Config], Iterable[Problem]]
+_RULES: Sequence[_Rule] = (
     *(shapes.check, keys.in_profiles, kinds.check, items.check),
     *(base_keys.in_hub_config, base_keys.in_singleuser, base_keys.too_deep),
     *(promises.gpu_not_requested, promises.cpu_profile_holds_gpu, promises.gpu_by_default),
-    *(resources.check, resources.mixed),
-    *(lists.by_overrides, lists.by_layers, profiles.slugs, profiles.defaults),
-    *(containers.clobbered, containers.privileged, containers.environment),
-    *(hub.notes, hub.dynamic, hub.culling, hub.claims),
+    *(lists.by_layers, profiles.slugs, profiles.defaults),
+    *(hub.notes, hub.dynamic, hub.culling),
+)
+# These judge each variant by itself.
+_CASE_RULES: Sequence[_Rule] = (
+    *(resources.check, resources.mixed, lists.by_overrides),
+    *(containers.clobbered, containers.privileged, containers.environment, hub.claims),
 )
 
 
@@ -60,16 +67,32 @@ class LintReport:
 
 def lint(values: Values, pools: Pools | None = None) -> LintReport:
     config = building.build(values)
-    problems = [problem for rule in _RULES for problem in rule(config)]
-    fitting = None
-    if pools:
-        masked = {problem.masks for problem in problems if problem.severity == "error"}
-        cases = [case for case in config.cases if masked.isdisjoint([case, *case.blocks])]
-        unplaced, fitting = scheduling.place(config, cases, pools)
-        problems += [*unplaced, *classes.not_found(config, pools)]
-        problems += classes.on_their_pools(config, fitting)
-    problems += scheduling.start_timeouts(config, fitting)
-    return LintReport(_merged(problems, values), len(config.cases), bool(config.spawner.dynamic))
+    found = _merged(problems(config, pools), values)
+    return LintReport(found, len(config.cases), bool(config.spawner.dynamic))
+
+
+def problems(config: Config, pools: Pools | None) -> list[Problem]:
+    """Run every rule. A mistake that reaches several variants is listed for each."""
+    found = [problem for rule in _RULES for problem in rule(config)]
+    for case in config.cases:
+        alone = replace(config, cases=[case])
+        found += [replace(problem, case=case) for rule in _CASE_RULES for problem in rule(alone)]
+    found = [ignored.judge_request(config, problem) for problem in found]
+
+    errors = [problem for problem in found if problem.severity == "error"]
+    masked = {problem.masks for problem in errors if not ignored.is_placement(problem)}
+    cases = [case for case in config.cases if masked.isdisjoint([case, *case.blocks])]
+    if pools is None:
+        unmasked = replace(config, cases=cases)
+        found += [*labels.check(unmasked), *hardware.check(unmasked, None)]
+        return [*found, *scheduling.start_timeouts(config, None)]
+    on_pools, fitting = scheduling.place(config, cases, pools)
+    on_pools += [*classes.on_their_pools(config, fitting), *hardware.check(config, fitting)]
+    return [
+        *ignored.judge_placement(found, on_pools),
+        *classes.not_found(config, pools),
+        *scheduling.start_timeouts(config, fitting),
+    ]
 
 
 def _merged(problems: Sequence[Problem], values: Values) -> list[LintFinding]:

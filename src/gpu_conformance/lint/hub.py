@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpu_conformance.lint.config import Config, dig, holds_a_gpu
-from gpu_conformance.lint.problem import Problem, error_if, some
+from gpu_conformance.lint.problem import Harm, Problem, error_if, some
 from gpu_conformance.values.document import NoteKind
 
 _NOTES: dict[NoteKind, tuple[str, str]] = {
@@ -78,4 +78,5 @@ def claims(config: Config) -> Iterator[Problem]:
                 *where,
                 "the pod has a resource claim, and the notebook's container does not use it",
                 "Name it under resources.claims in extra_container_config.",
+                harm=Harm.NO_CUDA,
             )

@@ -1,11 +1,11 @@
 """Keys that do nothing where they stand: misplaced, misspelt or made up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpu_conformance.evidence.kube import Json
+from gpu_conformance.evidence.kube import Json, gpu_amounts
 from gpu_conformance.lint import traits
 from gpu_conformance.lint.config import OVERRIDE, Block, Config, holds_a_gpu
-from gpu_conformance.lint.problem import Problem, error_if, some
+from gpu_conformance.lint.problem import Harm, Problem, error_if, some
 from gpu_conformance.values.document import KeyPath, as_map
 
 MISPLACED, UNKNOWN = "profile-key-misplaced", "override-key-unknown"
@@ -50,11 +50,18 @@ def _beside(block: Block, for_gpu: bool) -> Iterator[Problem]:
         if key in _PROFILE_KEYS:
             continue
         if (meant := traits.closest(key, _PROFILE_KEYS)) and meant not in block.holder:
-            certain = meant in (OVERRIDE, "profile_options") and value
+            harm = _harm_of_losing(meant, value, for_gpu)
             message = f"KubeSpawner does not read {key}{hint(meant)}"
             path = (*block.path, key)
             yield Problem(
-                UNKNOWN, error_if(certain), path, block.label, message, rename(meant), block
+                UNKNOWN,
+                error_if(harm),
+                path,
+                block.label,
+                message,
+                rename(meant),
+                masks=block,
+                harm=harm or Harm.NO_GPU,
             )
         elif traits.is_known(key) or holds_a_gpu({key: value}) or _is_respelt(key, value):
             strays.append(key)
@@ -80,7 +87,23 @@ def _beside(block: Block, for_gpu: bool) -> Iterator[Problem]:
         f"Indent {'them' if strays[1:] else 'it'} under {OVERRIDE}"
         + ("." if traits.is_known(first) else f", as {traits.meaning(first) or 'a trait'}."),
         masks=block,
+        harm=Harm.NO_SERVER if emptied else _harm_of_ignoring([first, *decisive]),
     )
+
+
+def _harm_of_losing(meant: str, value: object, for_gpu: bool) -> Harm | None:
+    """Return what a user suffers when a misspelt key hides a whole override or all the options."""
+    if meant not in (OVERRIDE, "profile_options"):
+        return None
+    if holds_a_gpu(value):
+        return Harm.NO_GPU
+    decisive = [key for key in as_map(value) if key in traits.DECISIVE]
+    return _harm_of_ignoring(decisive) if for_gpu and decisive else None
+
+
+def _harm_of_ignoring(keys: Sequence[str]) -> Harm:
+    is_request = any(traits.meaning(key) in traits.RESOURCES for key in keys)
+    return Harm.NO_GPU if is_request else Harm.WRONG_NODE
 
 
 def _is_respelt(key: str, value: object) -> bool:
@@ -106,7 +129,8 @@ def _inside(block: Block, for_gpu: bool, config: Config) -> Iterator[Problem]:
         may_be_custom = config.spawner.custom_spawner or (
             config.spawner.custom_hub_image and not meant
         )
-        decisive = for_gpu and value and meant in traits.DECISIVE
+        decisive = for_gpu and value and value != "0" and meant in traits.DECISIVE
+        fix = f'Write `{meant}: {{{key}: "{value}"}}`.' if gpu_amounts({key: 1}) else rename(meant)
         # No subclass has a trait in camelCase, or one that is a resource's name.
         foreign = not key.islower() or "/" in key
         yield Problem(
@@ -117,8 +141,9 @@ def _inside(block: Block, for_gpu: bool, config: Config) -> Iterator[Problem]:
             f"KubeSpawner has no {key}, {effect}"
             + (", unless the hub's own spawner has it" if may_be_custom and not foreign else "")
             + hint(meant),
-            rename(meant),
+            fix,
             masks=block,
+            harm=Harm.NO_SERVER if crashes else _harm_of_ignoring([key]),
         )
 
 
@@ -156,7 +181,8 @@ def _in_option(profile: Block, name: str, option: Json) -> Iterator[Problem]:
             fix = "Indent it under choices."
         else:
             continue
-        yield Problem(MISPLACED, error_if(holds_a_gpu(value)), path, profile.label, message, fix)
+        severity = error_if(holds_a_gpu(value))
+        yield Problem(MISPLACED, severity, path, profile.label, message, fix, harm=Harm.NO_GPU)
 
 
 def hint(meant: str | None) -> str:

@@ -34,7 +34,7 @@ def accepts(trait: str, value: object) -> bool:
             return isinstance(value, int) and value in (0, 1)
         case "text":
             return isinstance(value, str)
-        case "map" | "list" | "list or map":
+        case "map" | "list" | "list or map" | "list or text":
             return kind_of(value).removeprefix("a ") in kind.split(" or ")
     return True
 

@@ -2,12 +2,29 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
-from gpu_conformance.values.document import KeyPath, Place
+from gpu_conformance.errors import Finding
+from gpu_conformance.lint.config import Case
+from gpu_conformance.values.document import KeyPath, Place, Values
 
 Severity = Literal["error", "warning"]
 _SHOWN = 3
+
+
+class Harm(Enum):
+    """What an error does to a user. A run can disprove all but the last."""
+
+    NO_SERVER = auto()
+    NO_GPU = auto()
+    WRONG_NODE = auto()
+    """The pod does not get the node that was meant, which nodes that are made to fit hide."""
+    WRONG_GPU = auto()
+    NO_CUDA = auto()
+    UNWANTED_GPU = auto()
+    UNSEEN = auto()
+    """A test server may work although a user's does not."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,13 @@ class Problem:
     """A block or a case whose scheduling, after this error, would show only its symptoms."""
     place: Place | None = None
     """Where it is, if not where the path's value is written."""
+    harm: Harm = Harm.NO_SERVER
+    case: Case | None = None
+    """The one variant that it is about. Without one, it affects all that use the key."""
+
+    def as_finding(self, values: Values) -> Finding:
+        evidence = f"{self.subject}: {self.message}" if self.subject else self.message
+        return Finding(self.cause, evidence, self.fix, str(self.place or values.place(self.path)))
 
 
 def error_if(certain: object) -> Severity:

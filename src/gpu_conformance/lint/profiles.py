@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpu_conformance.lint.config import Block, Config, Profile, is_unrendered
-from gpu_conformance.lint.problem import Problem, error_if
+from gpu_conformance.lint.problem import Harm, Problem, error_if
 
 
 def slugs(config: Config) -> Iterator[Problem]:
@@ -30,6 +30,7 @@ def slugs(config: Config) -> Iterator[Problem]:
             block.label.strip(),
             message,
             "Give each profile a slug of its own.",
+            harm=Harm.UNSEEN,
         )
 
 

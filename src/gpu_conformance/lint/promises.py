@@ -5,38 +5,63 @@ from collections.abc import Iterator
 
 from gpu_conformance.lint import keys, resources, traits
 from gpu_conformance.lint.config import Block, Case, Config, dig, entries, is_unrendered
-from gpu_conformance.lint.problem import Problem, error_if
+from gpu_conformance.lint.problem import Harm, Problem, error_if
 from gpu_conformance.values import names, overrides
 
-# A name that tells of software, or of a possibility, and so may be true without a GPU.
-_HEDGED = re.compile(
-    r"\b(images?|ready|capable|compatible|support|optional|drivers?|librar\w+|tool\w*|"
-    r"remote|client|submit\w*|dask|ray|slurm|jobs?|tutorial|course|workshop)\b|cpu ?(or|/) ?gpu"
-    r"|^cpu \("
-)
 _HARDWARE = re.compile(r"gpus?(?![a-z])|\b[a-z]{1,3} ?\d{1,4}[a-z]?\b|tesla")
+_ADD_A_LIMIT = "Add `extra_resource_limits: {nvidia.com/gpu: 1}` under its kubespawner_override."
 
 
 def gpu_not_requested(config: Config) -> Iterator[Problem]:
     served = {block for case in config.cases if case.variant.asks_for_gpu for block in case.blocks}
     for case in config.cases:
-        if not case.variant.is_gpu or case.variant.asks_for_gpu or _asks_otherwise(case):
+        if case.variant.asks_for_gpu or _asks_otherwise(case):
             continue
-        if not (block := _promiser(case)):
-            continue
-        message, doubt = "its name says GPU, and it asks for none", _doubt(config, case, block)
-        if block in served:
-            block = next((each for each in case.blocks[2:] if each not in served), block)
-            message, doubt = "it is offered with a GPU, and asks for none", "other choices do"
-        path, certain = (*block.path, "display_name"), not doubt
-        fix = "Add `extra_resource_limits: {nvidia.com/gpu: 1}` under its kubespawner_override."
-        if lost := next(filter(None, map(keys.lost_request, case.blocks[1:])), None):
-            path, certain = lost, config.pods_are_final
-            message += ", since KubeSpawner does not read this request"
-            fix = "It has to be extra_resource_limits, directly under kubespawner_override."
-        elif doubt:
-            message += f"; {doubt}"
-        yield Problem("gpu-not-requested", error_if(certain), path, block.label, message, fix, case)
+        if case.variant.is_gpu and (block := _promiser(case)):
+            yield _named_without_request(config, case, block, served)
+        elif case.variant.is_gpu:
+            yield from _described_without_request(case)
+        elif case.profile not in served and names.mentions_a_gpu(_names(case.profile)):
+            message = "its name mentions a GPU without promising one, and it asks for none"
+            fix = f"Nothing, if it is a CPU profile. Otherwise: {_ADD_A_LIMIT}"
+            path = (*case.profile.path, "display_name")
+            yield Problem("gpu-not-requested", "warning", path, case.profile.label, message, fix)
+
+
+def _named_without_request(config: Config, case: Case, block: Block, served: set[Block]) -> Problem:
+    message, doubt = "its name says GPU, and it asks for none", _doubt(config, case, block)
+    if block in served:
+        block = next((each for each in case.blocks[2:] if each not in served), block)
+        message, doubt = "it is offered with a GPU, and asks for none", "other choices do"
+    path, certain = (*block.path, "display_name"), not doubt
+    fix = _ADD_A_LIMIT
+    if lost := next(filter(None, map(keys.lost_request, case.blocks[1:])), None):
+        path, certain = lost, config.pods_are_final
+        message += ", since KubeSpawner does not read this request"
+        fix = "It has to be extra_resource_limits, directly under kubespawner_override."
+    elif doubt:
+        message += f"; {doubt}"
+    return Problem(
+        "gpu-not-requested",
+        error_if(certain),
+        path,
+        block.label,
+        message,
+        fix,
+        masks=case,
+        harm=Harm.NO_GPU,
+        case=case,
+    )
+
+
+def _described_without_request(case: Case) -> Iterator[Problem]:
+    if any(map(keys.lost_request, case.blocks[1:])):
+        return  # The error at that key says more.
+    for block in case.blocks[1:]:
+        if names.promise([], [], [names.description(block.holder)]):
+            message = "its description promises a GPU, and it asks for none"
+            path = (*block.path, "description")
+            yield Problem("gpu-not-requested", "warning", path, block.label, message, _ADD_A_LIMIT)
 
 
 def _asks_otherwise(case: Case) -> bool:
@@ -70,7 +95,9 @@ def _doubt(config: Config, case: Case, block: Block) -> str | None:
         or re.search(r"/dev/(nvidia|dri|kfd)", hosts)
     ):
         return "it may reach the node's GPUs all the same, unknown to the scheduler"
-    if not (names.promise([shown], []) and _HARDWARE.search(shown)) or _HEDGED.search(shown):
+    if not (names.promise([shown], []) and _HARDWARE.search(shown)) or names.leave_it_open(
+        [shown], []
+    ):
         return "the name may mean only its software"
     return None
 
@@ -104,6 +131,8 @@ def cpu_profile_holds_gpu(config: Config) -> Iterator[Problem]:
             "Move the limit into the profiles or choices that are for GPUs. To take it out of "
             f"one, set `{name}: null` there: an empty map clears nothing.",
             masks=case,
+            harm=Harm.UNWANTED_GPU,
+            case=case,
         )
 
 
@@ -121,7 +150,7 @@ def _says_cpu(case: Case, block: Block) -> bool:
 
 def _says_nothing(case: Case) -> bool:
     texts = [text for block in case.blocks[1:] for text in _names(block)]
-    return names.promise([*texts, str(case.profile.holder.get("description"))], []) is not True
+    return not names.mentions_a_gpu([*texts, names.description(case.profile.holder)])
 
 
 def gpu_by_default(config: Config) -> Iterator[Problem]:

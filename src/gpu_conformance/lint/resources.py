@@ -7,9 +7,10 @@ from decimal import Decimal
 from functools import lru_cache
 
 from gpu_conformance.evidence.kube import gpu_amounts
+from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint import keys, kinds
 from gpu_conformance.lint.config import Case, Config, is_unrendered
-from gpu_conformance.lint.problem import Problem, error_if
+from gpu_conformance.lint.problem import Harm, Problem, error_if
 from gpu_conformance.lint.traits import RESOURCES
 from gpu_conformance.pools.quantities import hub_bytes, quantity, show
 from gpu_conformance.values.document import KeyPath
@@ -73,7 +74,7 @@ def _name(case: Case, name: str) -> Problem | None:
     known = name == _LEGACY or _is_misspelt(name)
     fix = f"Ask for {_GPU}." if known else "Give the resource's full name, with its domain."
     where = blame(case, name)
-    return Problem(cause, "error", *where, message, fix, case)
+    return Problem(cause, "error", *where, message, fix, case, harm=Harm.WRONG_NODE)
 
 
 @lru_cache(maxsize=256)
@@ -124,10 +125,20 @@ def _several(case: Case, name: str) -> Problem | None:
     if on_gke or name.endswith(".shared"):
         effect = "GKE refuses that" if on_gke else "that gives no more, if the plugin allows it"
         message = f"it asks for {count} shares of a time-shared GPU; {effect}"
-        return Problem(
-            "shared-request-above-one", error_if(on_gke), *where, message, "Ask for one.", case
-        )
+        cause = "shared-request-above-one"
+        fix = "Ask for one."
+        return Problem(cause, error_if(on_gke), *where, message, fix, case, harm=Harm.UNSEEN)
     return None
+
+
+def has_guarantee_above_limit(variant: Variant) -> bool:
+    case = Case(variant, ())
+    for name, short in (("cpu", "cpu"), ("memory", "mem")):
+        limit, _ = _size(case, name, f"{short}_limit", LIMITS)
+        request, _ = _size(case, name, f"{short}_guarantee", GUARANTEES)
+        if limit and request and request > limit:
+            return True
+    return False
 
 
 def _above_limit(config: Config, case: Case) -> Iterator[Problem]:

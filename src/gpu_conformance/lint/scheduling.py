@@ -68,7 +68,8 @@ def _unplaced(config: Config, case: Case, demand: Demand, hosts: list[Host]) -> 
             if not obstacles(replace(demand, tolerations=[*demand.tolerations, *base]), hosts):
                 message += "; the base tolerations allow for it, but this list replaces them"
         where = _blame(config, case, finding.id, obstacle, hosts)
-        yield Problem(finding.id, error_if(config.pods_are_final), *where, message, finding.fix)
+        severity = error_if(config.pods_are_final)
+        yield Problem(finding.id, severity, *where, message, finding.fix, case=case)
 
 
 def _blame(

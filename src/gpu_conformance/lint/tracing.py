@@ -29,7 +29,8 @@ class Tracer:
             return list(findings)
         config, problems = self._read
         origin = Origin.of(config, variant)
-        roots = list(map(self._finding, tracing_roots.find(origin, problems, findings, message)))
+        mistakes = tracing_roots.find(origin, problems, findings, message)
+        roots = [problem.as_finding(self._values) for problem in mistakes]
         findings = [each for each in findings if not (roots and each.id in tracing_roots.QUOTED)]
         distinct: dict[tuple[str, str], Finding] = {}
         for each in (
@@ -52,8 +53,3 @@ class Tracer:
         if path and not has_own_image and "image" in path[-2:]:
             return finding  # A stand-in ran.
         return replace(finding, place=str(self._values.place(path))) if path else finding
-
-    def _finding(self, problem: Problem) -> Finding:
-        evidence = f"{problem.subject}: {problem.message}" if problem.subject else problem.message
-        place = problem.place or self._values.place(problem.path)
-        return Finding(problem.cause, evidence, problem.fix, str(place))

@@ -49,7 +49,7 @@ def need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
                     _selects(path[:-1]) and wrong.get(str(path[-1]), value) != value
                 ),
             )
-        case "gpu-model-unexpected":
+        case "gpu-model-unexpected" | "gpu-promise-broken":
             return Need(_SELECTING, lambda path, value: value and _selects(path))
         case "shm-too-small":
             return Need(("volumes", "volume_mounts"), _is_shared_memory)

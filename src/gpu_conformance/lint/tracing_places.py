@@ -111,6 +111,12 @@ def _model(origin: Origin, evidence: str) -> KeyPath | None:
     return origin.written(("node_selector",), *_AFFINITY) if selects else origin.profile
 
 
+def _promise(origin: Origin, evidence: str) -> KeyPath | None:
+    variant = origin.case.variant
+    asks_for_too_few = variant.gpu_count < (variant.promise.count or 0)
+    return (_gpu_limit if asks_for_too_few else _model)(origin, evidence)
+
+
 def _no_runtime_class(origin: Origin, evidence: str) -> KeyPath | None:
     if any(origin.value(*key) for key in classes.RUNTIME_KEYS):
         return _named(classes.RUNTIME_KEYS, origin, evidence.rpartition(";")[2])
@@ -188,6 +194,7 @@ _OF_VARIANT: dict[str, Placer] = {
     "gpu-taint-not-tolerated": _toleration,
     "node-selector-mismatch": _selector,
     "gpu-model-unexpected": _model,
+    "gpu-promise-broken": _promise,
     "runtime-class-missing": _no_runtime_class,
     "runtime-class-not-found": partial(_named, classes.RUNTIME_KEYS),
     "priority-class-not-found": partial(_named, (*classes.PRIORITY_KEYS, ("priority_class_name",))),

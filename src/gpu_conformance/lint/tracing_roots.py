@@ -28,7 +28,7 @@ _OF_BLOCKS = (
 )
 _OF_CASES = (lists.by_overrides, containers.clobbered, containers.privileged, resources.check)
 _OF_ANOTHER_PROFILE = (
-    *("gpu-not-requested", "cpu-profile-holds-gpu"),
+    *("gpu-not-requested", "cpu-profile-holds-gpu", "gpu-promise-broken"),
     *("gpu-count-unexpected", "gpu-model-unexpected", "gpu-memory-unexpected"),
 )
 QUOTED = (

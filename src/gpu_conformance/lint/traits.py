@@ -14,8 +14,8 @@ _BY_KIND = {
         node_selector storage_extra_annotations storage_extra_labels storage_selector
         user_namespace_annotations user_namespace_labels container_security_context
         pod_security_context group_overrides""",
-    "list": """additional_profile_form_template_paths args env_keep storage_access_modes
-        supplemental_gids ssl_alt_names""",
+    "list": "supplemental_gids ssl_alt_names",
+    "list or text": "additional_profile_form_template_paths args env_keep storage_access_modes",
     "list or map": """extra_containers init_containers node_affinity_preferred
         node_affinity_required pod_affinity_preferred pod_affinity_required tolerations volumes
         pod_anti_affinity_preferred pod_anti_affinity_required volume_mounts profile_list""",

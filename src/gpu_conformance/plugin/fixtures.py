@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 import pytest
 
 from gpu_conformance.diagnosis import nodes
-from gpu_conformance.errors import NoCluster, Unprovable
+from gpu_conformance.errors import Inapplicable, NoCluster, Unprovable
 from gpu_conformance.evidence.journeys import ScaleDown, Upgraded
 from gpu_conformance.evidence.kube import Node
 from gpu_conformance.evidence.rehearsal import Rehearsal
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
 from gpu_conformance.hubs.terms import FITTED
+from gpu_conformance.lint.errors import LintErrors
 from gpu_conformance.plugin import session
 from gpu_conformance.plugin.items import NOTEBOOK_FIXTURE, VARIANT_FIXTURE
+from gpu_conformance.plugin.linting import LintCheck
+from gpu_conformance.plugin.outcomes import Outcomes
 from gpu_conformance.servers.autoscaling import Autoscaling
 from gpu_conformance.servers.journeys import Journeys
 from gpu_conformance.servers.server import Server, file_name
@@ -65,6 +68,29 @@ def conformance_settings(pytestconfig: pytest.Config) -> Settings:
 def hub(pytestconfig: pytest.Config) -> Hub:
     """The hub under test."""
     return pytestconfig.stash[session.KEY].target.hub
+
+
+@pytest.fixture(scope="session")
+def _lint_errors(pytestconfig: pytest.Config) -> LintErrors | None:
+    given = pytestconfig.stash[session.KEY].target.given
+    return LintErrors(given.values, given.pools) if given.values else None
+
+
+@pytest.fixture
+def lint_check(pytestconfig: pytest.Config, _lint_errors: LintErrors | None) -> LintCheck:
+    """Lint's errors in the values, beside the run's results so far. It is for the CFG suite."""
+    if _lint_errors is None:
+        raise Inapplicable("there are no --values to lint")
+    target = pytestconfig.stash[session.KEY].target
+    offered = target.hub.variants if target.is_open else []
+    plugins = pytestconfig.pluginmanager.get_plugins()
+    [outcomes] = [plugin for plugin in plugins if isinstance(plugin, Outcomes)]
+    return LintCheck(
+        _lint_errors,
+        [variant for variant in offered if not variant.unanswered],
+        outcomes.results,
+        is_narrowed=bool(target.settings.profile or target.settings.spawn_options),
+    )
 
 
 @pytest.fixture

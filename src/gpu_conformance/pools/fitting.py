@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from gpu_conformance.evidence.kube import gpu_amounts
-from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.pools import model
+from gpu_conformance.evidence.variant import Promise, Variant
+from gpu_conformance.pools import model, node_gpus
+from gpu_conformance.pools.hardware import known_model, models_in
 from gpu_conformance.pools.model import Driver, Gpu, Pool, Pools
 from gpu_conformance.pools.placement import Demand, expressions, unmet_labels
 
 _AT_ONCE = 4  # Servers that a node has room for.
 _GPU = "nvidia.com/gpu"
+_USUAL_MODEL = "Tesla T4"
 _DEFAULT_STORAGE = "standard"
 # It keeps no pod off, and makes a CPU variant land on the same node each time.
 _FOR_GPUS = "gpu-conformance/has-gpus:PreferNoSchedule"
@@ -26,14 +28,27 @@ class _Group:
     has_gpu: bool
     labels: dict[str, str] = field(default_factory=dict)
     demands: list[Demand] = field(default_factory=list)
+    promises: list[Promise] = field(default_factory=list)
 
-    def admit(self, demand: Demand) -> bool:
+    @property
+    def gpu_model(self) -> str:
+        """The model that its labels name, or else the one that its profiles agree on."""
+        labelled = node_gpus.model_from_labels(self.labels)
+        if known_model(labelled) and "t4" not in models_in(labelled):
+            return labelled[:48]
+        promised = {_promised_model(each) for each in self.promises if each.models}
+        if len(promised) == 1 and not labelled:
+            return promised.pop()
+        return _USUAL_MODEL
+
+    def admit(self, demand: Demand, promise: Promise) -> bool:
         labels, demands = {**_labels_for(demand), **self.labels}, [*self.demands, demand]
         on_node = {**model.USUAL_LABELS, **labels}
         # A demand that contradicts itself gets a node of its own, and fails there.
         if self.demands and any(unmet_labels(each, on_node) for each in demands):
             return False
         self.labels, self.demands = labels, demands
+        self.promises.append(promise)
         return True
 
 
@@ -44,9 +59,10 @@ def fit(variants: Sequence[Variant], *, with_labels: bool = True) -> Pools:
         demand = Demand.of_traits(variant.traits)
         demand = demand if with_labels else replace(demand, selector={}, terms=())
         has_gpu = bool(variant.is_gpu or gpu_amounts(demand.requests))
-        if not any(group.has_gpu == has_gpu and group.admit(demand) for group in groups):
+        alike = (group for group in groups if group.has_gpu == has_gpu)
+        if not any(group.admit(demand, variant.promise) for group in alike):
             groups.append(_Group(has_gpu))
-            groups[-1].admit(demand)
+            groups[-1].admit(demand, variant.promise)
     groups += [_Group(kind) for kind in (True, False) if all(g.has_gpu != kind for g in groups)]
     # A config that names a runtime class is written for NVIDIA's runtime, and not for a mount.
     by_runtime = any(demand.runtime_class for group in groups for demand in group.demands)
@@ -102,9 +118,17 @@ def _pool(name: str, group: _Group, driver: Driver) -> Pool:
             "cpu": room("cpu", model.MAX_CPUS),
             "memory": room("memory", model.MAX_MEMORY),
             "resources": resources,
-            "gpu": Gpu(model="Tesla T4", count=count, driver=driver) if group.has_gpu else None,
+            "gpu": Gpu(model=group.gpu_model, count=count, driver=driver)
+            if group.has_gpu
+            else None,
         }
     )
+
+
+def _promised_model(promise: Promise) -> str:
+    size = f" {promise.memory_gb}GB" if promise.memory_gb and not promise.memory_is_total else ""
+    name = f"NVIDIA {promise.models[0].upper()}{size}"
+    return name if known_model(name) and promise.models[0] != "t4" else _USUAL_MODEL
 
 
 def _labels_for(demand: Demand) -> dict[str, str]:

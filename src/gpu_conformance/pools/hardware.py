@@ -32,6 +32,23 @@ FIRST_DRIVERS = {
 }  # fmt: skip
 _CUDA = {int(driver.partition(".")[0]): cuda for cuda, driver in FIRST_DRIVERS.items()}
 
+# The models that a text can name beyond doubt. P4, A2 and A4 are kinds of cloud machine too.
+MODEL = (
+    r"(?:[tl]4|t4g|a10g?|a16|a[34]0|[ahvp]100|[ah]800|g?[hb][23]00|h20|l20|l40s?|k80|p40|m60"
+    r"|a[2456][05]00|rtx ?(?:pro ?)?\d{4}|mi[23]\d\dx?)(?=s?(?:\b|x\d))"
+)
+
+
+def models_in(text: str) -> tuple[str, ...]:
+    """Return the GPU models that a text names.
+
+    >>> models_in("2xA100-80GB or Tesla T4s")
+    ('a100', 't4')
+    """
+    words = re.sub(r"[_-]", " ", text.lower())
+    found = re.findall(rf"(?:\b|(?<=\dx)){MODEL}", words)
+    return tuple(dict.fromkeys(model.replace(" ", "") for model in found))
+
 
 def known_model(name: str) -> tuple[int, str] | None:
     """A model's memory and compute capability.

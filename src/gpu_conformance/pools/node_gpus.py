@@ -41,7 +41,7 @@ _PLACEHOLDER = (15360, "7.5")  # A T4's.
 
 def has_hardware(node: Node) -> bool:
     """Whether its labels say that it has GPUs, whatever it advertises."""
-    is_labelled = bool(_model(node.labels)) or node_marks.is_flagged(node)
+    is_labelled = bool(model_from_labels(node.labels)) or node_marks.is_flagged(node)
     return is_labelled and not node_marks.is_set_aside(node)
 
 
@@ -135,7 +135,7 @@ def promises(node: Node) -> list[Promise]:
     count, size = labelled_count(node) or 1, _slice(labels, "")
     is_single = "-MIG-" in labels.get(f"{_GFD}product", "")
     if size and not is_single:  # GKE splits every GPU into as many slices as fit.
-        facts = known_model(_model(labels))
+        facts = known_model(model_from_labels(labels))
         count *= min(7 // size[0], round(facts[0] / 1024 / size[1])) if facts else 1
     elif has_mig(node) and not is_single:
         return []
@@ -149,7 +149,7 @@ def _replicas(labels: Mapping[str, str], resource: str) -> int:
 
 def identity(node: Node) -> tuple[object, ...]:
     """What two nodes with equal resources must also share for their GPUs to be alike."""
-    return _model(node.labels), _slice(node.labels, ""), _driver_version(node)
+    return model_from_labels(node.labels), _slice(node.labels, ""), _driver_version(node)
 
 
 def describe(node: Node, devices: Mapping[str, int], notes: list[str]) -> Json | None:
@@ -164,7 +164,7 @@ def describe(node: Node, devices: Mapping[str, int], notes: list[str]) -> Json |
         model = labels.get("amd.com/gpu.product-name", "").replace("_", " ")[:48]
         return gpu | {"model": model or "unknown", **_shares(labels, resource, devices, 0, notes)}
 
-    model = _model(labels)[:48]
+    model = model_from_labels(labels)[:48]
     facts = known_model(model)
     major, minor = (labels.get(f"{_GFD}compute.{part}", "") for part in ("major", "minor"))
     capability = f"{major}.{minor}" if re.fullmatch(r"[1-9]\d?\.\d", f"{major}.{minor}") else None
@@ -190,7 +190,7 @@ def physical(node: Node) -> int:
     return int(gpu.get("count", 1)) if gpu else 0
 
 
-def _model(labels: Mapping[str, str]) -> str:
+def model_from_labels(labels: Mapping[str, str]) -> str:
     """As near to nvidia-smi's name as the labels allow. GFD turns its spaces into hyphens."""
     if product := re.sub(r"-(MIG-.*|SHARED)$", "", labels.get(f"{_GFD}product", "")):
         head, *tail = re.split(r"(-(?:SXM\d?|PCIE)-)", product, maxsplit=1)

@@ -52,9 +52,9 @@ def differences(
             yield f"its {trait} is {actual}, not {size}"
 
 
-def misplacement(variant: Variant, node: Node, *, has_hooks: bool) -> list[str]:
-    """The labels that it asks for and the node lacks. Python may replace those of no profile."""
-    demand = Demand.of_traits(variant.overrides if has_hooks else variant.traits)
+def misplacement(variant: Variant, node: Node) -> list[str]:
+    """The labels that it asks for and the node lacks."""
+    demand = Demand.of_traits(variant.traits)
     # On kind, this stands for the label that the kubelet keeps true.
     arch = node.labels.get("gpu-conformance/arch")
     labels = {**node.labels, **(dict.fromkeys(_ARCH, arch) if arch else {})}

@@ -14,9 +14,10 @@ from gpu_conformance.hubs.catalogue import Catalogue
 from gpu_conformance.hubs.users import DEFAULT_NAMES, for_a_class
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
+from gpu_conformance.lint import selecting
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import expectations, gates, selection, spawner, variants
+from gpu_conformance.values import expectations, gates, spawner, variants
 from gpu_conformance.values.adaptations import SERVER_LIMITS
 
 
@@ -44,7 +45,8 @@ class Subject:
         if written:
             offered = variants.expand(written.base, written.profiles)
             in_doubt = bool(self.dynamic or written.python_may_change_pods)
-            self.expected = list(selection.choose(offered, settings, dynamic=in_doubt))
+            chosen = selecting.choose(offered, settings, values, self.pools, dynamic=in_doubt)
+            self.expected = list(chosen)
             replaced = settings.images == "stand-in" or not site.can_pull
             in_image = [reason for reason in self.dynamic if reason.startswith("hub.image.")]
             if in_image and replaced:
@@ -80,7 +82,10 @@ class Subject:
     def choose(self, offer: Catalogue) -> list[Variant]:
         """The variants to spawn, of those that the deployed hub has."""
         hidden = offer.own_form or bool(self.dynamic and not offer.variants[0].profile)
-        return list(selection.choose(offer.variants, self._settings, dynamic=hidden))
+        values = self.config.values
+        return list(
+            selecting.choose(offer.variants, self._settings, values, self.pools, dynamic=hidden)
+        )
 
     def stubbed(self, chosen: Sequence[Variant]) -> Rendered:
         return references.with_stubs(self.rendered, chosen, self.options.users)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpu_conformance.evidence.kube import Node
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.pools import node_gpus
 from gpu_conformance.pools.hardware import known_model
@@ -85,7 +84,7 @@ def _promise(variant: Variant) -> _Promise:
 
 def _model(selector: Mapping[str, str]) -> str | None:
     """The fewest words that tell it, since a label has some that nvidia-smi's name lacks."""
-    name = str(node_gpus.identity(Node({"metadata": {"labels": dict(selector)}}))[0])
+    name = node_gpus.model_from_labels(selector)
     if not (facts := known_model(name)):
         return None
     words = re.split(r"[ _-]+", name)

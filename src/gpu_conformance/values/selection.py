@@ -1,19 +1,18 @@
 """Choose the variants to spawn, each with its reason."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Mapping, Sequence
 from decimal import Decimal
 
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import gpu_amounts, renamed_gpus
+from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.pools.placement import Demand
 from gpu_conformance.pools.quantities import quantity
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import by_hand, expectations
+from gpu_conformance.values import by_hand, expectations, features
 from gpu_conformance.values.covering import cover
-
-_ASPECTS = ("GPU request", "placement", "image")
 
 
 def check(settings: Settings) -> None:
@@ -30,10 +29,19 @@ def check(settings: Settings) -> None:
         taken.add(name)
 
 
-def choose(variants: Sequence[Variant], settings: Settings, *, dynamic: bool) -> dict[Variant, str]:
-    """In the hub's order, and then those that the settings make, which are not in `variants`.
+def choose(
+    variants: Sequence[Variant],
+    settings: Settings,
+    *,
+    dynamic: bool,
+    suspects: Mapping[Variant, Sequence[str]] | None = None,
+    sizes_are_checked: bool = False,
+) -> dict[Variant, str]:
+    """Return the variants to spawn in the hub's order, and then those that the settings make.
 
     With `dynamic`, a `--profile` that is not among the variants is taken as it is given.
+    `suspects` says what may be wrong with some variants. With `sizes_are_checked`, it includes
+    every variant that is too large for the nodes.
     """
     check(settings)
     startable = [variant for variant in variants if not variant.unanswered]
@@ -41,7 +49,7 @@ def choose(variants: Sequence[Variant], settings: Settings, *, dynamic: bool) ->
     if settings.all_variants:
         reasons = dict.fromkeys(startable, "--all-variants")
     elif not settings.profile and not settings.spawn_options:
-        reasons = _fewest(startable)
+        reasons = _by_default(startable, suspects or {}, sizes_are_checked)
         for name in expectations.named_profiles(settings):
             named = [variant for variant in startable if expectations.matches(name, variant)]
             if named and reasons.keys().isdisjoint(named):
@@ -108,56 +116,83 @@ def flaw(variant: Variant) -> str | None:
             return "requests a GPU with no limit"
         if amount != quantity(limits[name]):
             return "its GPU request and limit differ"
+    if 0 < variant.gpu_count < (variant.promise.count or 0):
+        return f"says {variant.promise.count} GPUs and requests {variant.gpu_count}"
     return None
 
 
-def _fewest(variants: Sequence[Variant]) -> dict[Variant, str]:
-    """A flawed variant proves nothing about any other, so each profile's flaw has its own cover."""
-    sound, controls = [], []
-    flawed: dict[tuple[str, str], list[Variant]] = {}
+def _by_default(
+    variants: Sequence[Variant], suspects: Mapping[Variant, Sequence[str]], sizes_are_checked: bool
+) -> dict[Variant, str]:
+    faults = {
+        variant: list(filter(None, [flaw(variant), *suspects.get(variant, ())]))
+        for variant in variants
+    }
+    profiles: dict[int, list[Variant]] = {}
     for variant in variants:
-        if text := flaw(variant):
-            flawed.setdefault((variant.profile, text), []).append(variant)
-        elif variant.is_gpu:
-            sound.append(variant)
-        else:
-            controls.append(variant)
-    reasons = dict(_covering(sound))
-    for (_, text), group in flawed.items():
-        reasons |= {variant: text for variant, _ in _covering(group)}
+        # Two profiles may have one slug, so tell them apart by their definitions.
+        profiles.setdefault(id(variant.definition), []).append(variant)
+
+    reasons: dict[Variant, str] = {}
+    for own in profiles.values():
+        ranked = sorted(own, key=lambda variant: not variant.has_default_choices)
+        sound = [variant for variant in ranked if variant.is_gpu and not faults[variant]]
+        if any(variant.is_gpu for variant in ranked):
+            reasons[ranked[0]] = "its profile's default choices"
+        if sound:
+            nearest = _nearest(sound, to=ranked[0])
+            reasons.setdefault(nearest, "its profile's first sound choice with a GPU")
+        if sound and not sizes_are_checked:
+            for resource in ("memory", "cpu"):
+                largest = _largest(sound, reasons, resource)
+                reasons.setdefault(largest, f"its profile's largest {resource} request")
+        reasons |= _covering(sound, reasons)
+        reasons |= _suspected(ranked, faults)
+
+    controls = [variant for variant in variants if not (variant.is_gpu or faults[variant])]
     if controls:
         reasons[min(controls, key=_unusual)] = "the CPU control"
     return reasons
 
 
-def _covering(variants: Sequence[Variant]) -> Iterator[tuple[Variant, str]]:
-    demands = {variant: Demand.of_traits(variant.traits) for variant in variants}
-
-    def preference(variant: Variant) -> tuple[object, ...]:
-        """The largest first: it is the one that may not fit."""
-        sizes = (demands[variant].requests.get(name, Decimal()) for name in ("memory", "cpu"))
-        return *(-size for size in sizes), -variant.gpu_count, not variant.has_default_choices
-
-    ranked = sorted(variants, key=preference)
-    rows = {variant: _aspects(variant, demands[variant]) for variant in ranked}
-    chosen = {ranked[index] for index in cover(list(rows.values()))}
-    seen: set[tuple[str, str]] = set()
-    for variant in filter(chosen.__contains__, variants):
-        new = [cell for cell in zip(_ASPECTS, rows[variant], strict=True) if cell not in seen]
-        seen.update(new)
-        yield variant, "covers its " + ", ".join(aspect for aspect, _ in new)
+def _nearest(variants: Sequence[Variant], to: Variant) -> Variant:
+    """Return the first of the variants that change the fewest of another's choices."""
+    return min(variants, key=lambda variant: len(variant.options.items() - to.options.items()))
 
 
-def _aspects(variant: Variant, demand: Demand) -> tuple[str, str, str]:
-    terms, tolerations = (
-        sorted(set(map(_text, each))) for each in (demand.terms, demand.tolerations)
-    )
-    classes = demand.runtime_class, demand.priority_class, variant.traits.get("scheduler_name")
-    return (
-        _text([variant.gpus, variant.claims, renamed_gpus(variant.limits)]),
-        _text([demand.selector, terms, tolerations, classes]),
-        str(variant.traits.get("image")).strip(),
-    )
+def _largest(variants: Sequence[Variant], chosen: Container[Variant], resource: str) -> Variant:
+    """Return the variant that is the likeliest not to fit. Of equals, prefer a chosen one."""
+
+    def size(variant: Variant) -> tuple[Decimal, bool]:
+        requests = Demand.of_traits(variant.traits).requests
+        return requests.get(resource, Decimal()), variant in chosen
+
+    return max(variants, key=size)
+
+
+def _covering(sound: Sequence[Variant], chosen: Container[Variant]) -> dict[Variant, str]:
+    """Return the variants that it takes to try every choice that changes more than a size."""
+    own = features.of_profile(sound)
+    covered = {feature for variant in sound if variant in chosen for feature in own[variant]}
+    return {
+        variant: "covers its " + some(sorted({feature.name for feature in added}), most=3)
+        for variant, added in cover(own, covered).items()
+    }
+
+
+def _suspected(
+    ranked: Sequence[Variant], faults: Mapping[Variant, Sequence[str]]
+) -> dict[Variant, str]:
+    """Return variants that try each fault of a profile with every choice that it affects."""
+    candidates = {
+        variant: {
+            (fault, choice)
+            for fault in faults[variant]
+            for choice in (None, *variant.options.items())
+        }
+        for variant in ranked
+    }
+    return {variant: faults[variant][0] for variant in cover(candidates)}
 
 
 def _unusual(variant: Variant) -> tuple[bool, ...]:

@@ -11,8 +11,8 @@ from slugify import slugify
 
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.kube import gpu_amounts
-from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.values import names, overrides
+from gpu_conformance.evidence.variant import Promise, Variant
+from gpu_conformance.values import names, overrides, promises
 from gpu_conformance.values.document import as_map
 
 # The KubeSpawner settings that the suite reads.
@@ -146,8 +146,23 @@ def _variants_of(
             )
         )
     choice_decides = len({variant.asks_for_gpu for variant in variants}) > 1
+    shared = _shared_promise(profile, variants)
     for variant, chosen in zip(variants, combinations, strict=True):
-        yield replace(variant, is_gpu=_expects_gpu(variant, chosen, choice_decides))
+        # A choice of image says which GPUs its software is for, and not which the user gets.
+        hardware = [pick for pick in chosen if not overrides.is_an_image(_override(pick.choice))]
+        is_gpu = _expects_gpu(variant, hardware, choice_decides)
+        promise = promises.combined(shared, [as_map(pick.choice) for pick in hardware])
+        yield replace(variant, is_gpu=is_gpu, promise=promise if is_gpu else Promise())
+
+
+def _shared_promise(profile: _Json, variants: Sequence[Variant]) -> Promise:
+    """Return the profile's own promise, less what its choices let the user change."""
+    promise = promises.of(profile)
+    if len({variant.gpu_count for variant in variants if variant.asks_for_gpu}) > 1:
+        promise = replace(promise, count=None)
+    if len({tuple(variant.gpus) for variant in variants if variant.asks_for_gpu}) > 1:
+        promise = replace(promise, memory_gb=None)
+    return promise
 
 
 def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool) -> bool:
@@ -155,17 +170,15 @@ def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool)
     written = {**variant.overrides, "extra_container_config": None}
     if any(Variant("", traits=each).asks_for_gpu for each in (variant.overrides, written)):
         return True
-    chosen = [
-        name
-        for pick in picks
-        if not overrides.is_an_image(_override(pick.choice))
-        for name in names.of(as_map(pick.choice), pick.value)
-    ]
+    chosen = [name for pick in picks for name in names.of(as_map(pick.choice), pick.value)]
+    descriptions = [names.description(as_map(pick.choice)) for pick in picks]
+    if not choice_decides:
+        descriptions.append(names.description(variant.definition))
     own = names.of(variant.definition)
     sets_none = "0" in gpu_amounts(variant.overrides.get("extra_resource_limits")).values()
     if choice_decides and (names.leave_it_open(own, chosen) or sets_none):
         own = []
-    promise = names.promise(own, chosen)
+    promise = names.promise(own, chosen, descriptions)
     return variant.asks_for_gpu if promise is None else promise
 
 

@@ -6,6 +6,8 @@ from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.running import hub_python
 from gpu_conformance.hubs.running.release import Release, component
+from gpu_conformance.lint import selecting
+from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
 from gpu_conformance.values import by_hand, gates, selection, spawner, variants
 from gpu_conformance.values.document import Values
@@ -40,7 +42,8 @@ def read(
         return _by_name(settings, release, problems)
     written = spawner.read(values)
     offered = variants.expand(written.base, written.profiles)
-    chosen = list(selection.choose(offered, settings, dynamic=bool(written.dynamic)))
+    pools = pools_file.load(settings.pools) if settings.pools else None
+    chosen = list(selecting.choose(offered, settings, values, pools, dynamic=bool(written.dynamic)))
     not_proven = []
     if not written.dynamic:
         for text in settings.spawn_options:

@@ -1,0 +1,62 @@
+"""Compare GPUs with what a profile's name and description promise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.variant import Promise
+from gpu_conformance.pools import node_gpus
+from gpu_conformance.pools.hardware import known_model, models_in
+
+CAUSE = "gpu-promise-broken"
+_OR_RENAME = "or correct the profile's name and description"
+# A GPU reports a little less than its nominal memory, of which the driver and ECC keep a part.
+_USABLE_MIB_PER_GB = 0.9 * 10**9 / 2**20
+
+
+def count(promise: Promise, gpus: int) -> Iterator[Finding]:
+    """Yield a finding if there are fewer GPUs than promised. More GPUs harm no user."""
+    if promise.count and gpus < promise.count:
+        yield Finding(
+            CAUSE,
+            f"the form promises {promise.count} GPUs, and the user gets {gpus}",
+            f"Raise the limit in extra_resource_limits, {_OR_RENAME}.",
+        )
+
+
+def hardware(promise: Promise, gpus: Sequence[tuple[str, int | None]]) -> Iterator[Finding]:
+    """Yield a finding for a wrong model or too little memory. A GPU is its name and its MiB."""
+    others = [name for name, _ in gpus if _is_other_model(name, promise.models)]
+    if others:
+        models = " or ".join(promise.models).upper()
+        yield Finding(
+            CAUSE,
+            f"the form promises the model {models}, and the user gets {others[0]}",
+            f"Give the profile a node_selector for that model, {_OR_RENAME}.",
+        )
+        return
+    sizes = [mib for _, mib in gpus if mib]
+    if not (promise.memory_gb and sizes):
+        return
+    mib = sum(sizes) if promise.memory_is_total else min(sizes)
+    if mib < promise.memory_gb * _USABLE_MIB_PER_GB:
+        yield Finding(
+            CAUSE,
+            f"the form promises {promise.memory_gb} GB of GPU memory, and the user gets {mib} MiB",
+            f"Select nodes with a larger GPU, {_OR_RENAME}.",
+        )
+
+
+def on_labels(promise: Promise, labels: Mapping[str, str], gpus: int) -> Iterator[Finding]:
+    """Judge the GPU that a node with these labels has, as far as they tell."""
+    name = node_gpus.model_from_labels(labels)
+    facts = known_model(name)
+    # Only GKE's label tells the two sizes of an A100 apart when it names no size.
+    tells_size = "GB" in name.upper() or "cloud.google.com/gke-accelerator" in labels
+    mib = facts[0] if facts and tells_size else None
+    yield from hardware(promise, [(name, mib)] * gpus)
+
+
+def _is_other_model(name: str, promised: Sequence[str]) -> bool:
+    """Tell whether a name is plainly of another model. An A10G passes for an A10."""
+    own = {model.rstrip("gs") for model in models_in(name)}
+    return bool(own and promised) and own.isdisjoint(model.rstrip("gs") for model in promised)

@@ -1,0 +1,67 @@
+"""Weigh lint's errors against what the run has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpu_conformance.evidence.variant import Variant
+from gpu_conformance.lint.errors import LintError, LintErrors
+from gpu_conformance.lint.problem import Harm
+from gpu_conformance.reports.verdict import Outcome, Result
+from gpu_conformance.requirements import fail_on, not_applicable
+
+# The requirement that fails if lint is right. If it passes, the server has disproved the error.
+_TESTED_BY = {
+    Harm.NO_SERVER: "SPN-1",
+    Harm.NO_GPU: "SPN-2",
+    Harm.WRONG_NODE: "SPN-3",
+    Harm.WRONG_GPU: "SPN-7",
+    Harm.NO_CUDA: "DRV-5",
+    Harm.UNWANTED_GPU: "ISO-1",
+}
+
+
+@dataclass(frozen=True)
+class LintCheck:
+    errors: LintErrors
+    offered: Sequence[Variant]
+    """The hub's variants that can be spawned, whether or not this run does so."""
+    results: Sequence[Result]
+    """Those of the run so far."""
+    is_narrowed: bool = False
+    """Whether the variants were picked by hand."""
+
+    def check_variant(self, variant: Variant) -> None:
+        __tracebackhide__ = True
+        self._check(self.errors.of_variant(variant), variant.id)
+
+    def check_rest(self) -> None:
+        __tracebackhide__ = True
+        if self.is_narrowed:
+            not_applicable("only the variants that were picked by hand are checked")
+        self._check(self.errors.outside(self.offered), None)
+
+    def _check(self, errors: Sequence[LintError], variant_id: str | None) -> None:
+        """Fail on the errors that no other result has disproved or already reported."""
+        __tracebackhide__ = True
+        results = [result for result in self.results if result.variant == variant_id]
+        passed = {result.requirement for result in results if result.outcome is Outcome.PASSED}
+        standing = [error for error in errors if _TESTED_BY.get(error.harm) not in passed]
+        reporters = {error: _reporter(error, results) for error in standing}
+        fail_on(error.finding for error in standing if not reporters[error])
+        if standing:
+            not_applicable(f"{reporters[standing[0]]} has already reported what lint finds")
+
+
+def _reporter(error: LintError, results: Sequence[Result]) -> str | None:
+    """Return the requirement that has reported this fault, so that one fault is one failure."""
+    for result in results:
+        is_red = result.outcome in (Outcome.FAILED, Outcome.WAIVED)
+        names_it = any(
+            each.place == error.finding.place or (each.place and each.id == error.finding.id)
+            for each in result.findings
+        )
+        # A waiver for the failure that lint predicts accepts lint's error too.
+        is_waived = result.waiver and result.requirement == _TESTED_BY.get(error.harm)
+        if (is_red and names_it) or is_waived:
+            return result.requirement
+    return None

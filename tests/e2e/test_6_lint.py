@@ -1,0 +1,30 @@
+"""Lint's errors and the form's promises decide a run, also on nodes that were made to fit."""
+
+import pytest
+
+from tests.e2e.driver import ONE_GPU, profile, z2jh_hub
+from tests.standard import live
+
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("needs_chart")]
+
+ONLY = "spawns or fitting or promised or lint_error"
+
+
+@pytest.mark.thorough
+def test_what_a_working_server_hides_fails_the_run(run, tmp_path):
+    typed = {"enabled": True, "kubespawner_override": {"mem_limit": "4Gi"}}
+    profiles = [
+        {**profile("gpu-sound", **ONE_GPU), "display_name": "One GPU"},
+        {**profile("gpu-short", **ONE_GPU), "display_name": "2 GPUs"},
+        {**profile("gpu-stray", **ONE_GPU), "node_selector": {"pool": "a"}},
+        profile("gpu-label", **ONE_GPU, node_selector={"cloud.google.com/gke-accelerator": "t4"}),
+        {**profile("typed"), "profile_options": {"size": {"unlisted_choice": typed}}},
+    ]
+    result = run(*z2jh_hub(tmp_path, profiles), "-k", ONLY, cwd=tmp_path)
+    live.check("lint errors", result)
+
+
+@pytest.mark.thorough
+def test_sound_values_have_no_lint_error(run, tmp_path):
+    result = run(*z2jh_hub(tmp_path, [profile("gpu", **ONE_GPU)]), "-k", ONLY, cwd=tmp_path)
+    live.check("no lint errors", result)

@@ -1,0 +1,79 @@
+"""Lint's errors in the verdict of a run: the real suites and values, on made-up servers."""
+
+from dataclasses import replace
+
+import pytest
+
+from gpu_conformance.errors import ConformanceError, Inconclusive
+from gpu_conformance.lint import selecting
+from gpu_conformance.values import spawner
+from gpu_conformance.values.variants import expand
+from tests.plugin.test_session import World
+
+VALUES = """\
+singleuser:
+  profileList:
+    - display_name: gpu-a
+      kubespawner_override:
+        extra_resource_limits: {nvidia.com/gpu: 1}
+        %s
+    - display_name: gpu-b
+      kubespawner_override:
+        extra_resource_limits: {nvidia.com/gpu: 1}
+"""
+REFUSED = "mem_limit: 4Gi"
+
+
+class WorldWithValues(World):
+    def open(self, opened):
+        hub = super().open(opened)
+        values = opened.given.values
+        written = spawner.read(values)
+        offered = expand(written.base, written.profiles)
+        chosen = selecting.choose(offered, opened.settings, values, None, dynamic=False)
+        opened.variants = list(chosen)
+        return replace(hub, variants=offered)
+
+    def run_with(self, line, *args, tests="lint_error or test_spawns or test_nvidia_smi_runs"):
+        (self.pytester.path / "values.yaml").write_text(VALUES % line)
+        return self.run("--values=values.yaml", "-k", tests, *args)
+
+
+@pytest.fixture
+def world(pytester, monkeypatch):
+    return WorldWithValues(pytester, monkeypatch)
+
+
+def test_an_error_fails_its_variant_with_its_line_even_if_the_spawn_is_inconclusive(world):
+    world.spawn_error = Inconclusive("no GPU is free")
+    assert world.run_with(REFUSED) == 1
+    assert world.having("failed") == [("CFG-1", "gpu-a")]
+    assert {("CFG-1", "gpu-b"), ("CFG-2", None)} <= set(world.having("passed"))
+    assert "values.yaml:6" in world.text
+    assert "4G, and not 4Gi" in world.text
+
+
+def test_a_server_that_starts_disproves_an_error_that_says_it_cannot(world):
+    assert world.run_with(REFUSED) == 0
+    assert ("CFG-1", "gpu-a") in world.having("passed")
+
+
+def test_a_start_does_not_disprove_an_error_about_cuda(world):
+    assert world.run_with("environment: {CUDA_VISIBLE_DEVICES: '-1'}") == 1
+    assert world.having("failed") == [("CFG-1", "gpu-a")]
+
+
+def test_an_error_that_the_spawn_has_reported_is_one_failure(world):
+    world.spawn_error = ConformanceError("4Gi is not a valid memory specification")
+    assert world.run_with(REFUSED) == 1
+    assert world.having("failed") == [("SPN-1", "gpu-a")]
+
+
+def test_a_waiver_for_the_failed_spawn_covers_the_error(world):
+    world.spawn_error = ConformanceError("the spawn failed")
+    world.waive('requirement = "SPN-1", profile = "gpu-a", expires = 2999-01-01')
+    assert world.run_with(REFUSED) == 0
+
+
+def test_profile_leaves_the_errors_of_other_profiles_out(world):
+    assert world.run_with("environment: {CUDA_VISIBLE_DEVICES: '-1'}", "--profile=gpu-b") == 0
