@@ -6,9 +6,9 @@ c = get_config()
 c.JupyterHub.spawner_class = "kubespawner.KubeSpawner"
 c.JupyterHub.cleanup_servers = False
 
-for name in ("team_config.py", "harness.py"):
-    path = Path(__file__).with_name(name)
-    scope = {"c": c, "get_config": get_config, "__file__": str(path), "__name__": path.stem}
+team_config = Path(__file__).with_name("team_config.py")
+scope = {"c": c, "get_config": get_config, "__file__": str(team_config), "__name__": "team_config"}
+for path in (team_config, team_config.with_name("harness.py")):
     exec(compile(path.read_bytes(), str(path), "exec"), scope)
 
 # The proxy's pod has its token from the environment, and so must the hub.

@@ -169,6 +169,8 @@ def _add_cluster_commands(
     for command, flags in ((snapshot, _CLUSTER_FLAGS), (clean, _CLUSTER_FLAGS | _CLEAN_FLAGS)):
         for name, (metavar, text) in flags.items():
             command.add_argument(settings.flag(name), metavar=metavar, help=text)
+    text = "production's namespace: also record the names of its claims, Secrets and the like"
+    snapshot.add_argument("--references-from", metavar="NAMESPACE", help=text)
     text = "the file to write (pools.yaml), or - for standard output"
     snapshot.add_argument("--output", metavar="FILE", default="pools.yaml", help=text)
     text = "a name that runs give their test users; may be repeated"

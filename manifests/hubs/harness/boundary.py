@@ -8,12 +8,10 @@ import importlib
 import re
 from urllib.parse import urlsplit
 
+from .excuses import Refused
+
 _IN_A_NAMESPACE = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/([a-z]+)(/[^/]+)?/?$")
 _KINDS = ("pods", "persistentvolumeclaims", "services", "secrets", "configmaps")
-
-
-class Refused(RuntimeError):
-    """A request that the test hub does not send."""
 
 
 def install(c, run):

@@ -1,14 +1,24 @@
 """Make a user pod one that kind's nodes can run."""
 
+import json
+import re
+
 from . import parts
+from .stand_ins import Need
 
 _POOL = "gpu-conformance/pool"
 _ARCH = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
 _OF_THE_IMAGE = {"JUPYTERHUB_SINGLEUSER_APP", "JUPYTERHUB_ROOT_DIR", "LD_PRELOAD", "PYTHONHOME"}
 _OWN_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/usr/local", "/usr/local/bin", "/usr/local/lib")
+# The ways in which a container's spec can point to another system, or hold a key to one.
+_REACHES_OUT = re.compile(
+    r"://(?!localhost|127\.)|secret|token|passw|credential|auth|[_-]key|configMap|envFrom", re.I
+)
+_PLACEMENT = Need("placement", "", "the nodes were made to fit the config")
 
 
 def changes(pod, notebook, run):
+    """Yields Needs, and each adaptation's name and change."""
     spec = pod["spec"]
     yield from _other_containers(spec, notebook, run)
     if run["stand_in"]:
@@ -22,12 +32,21 @@ def changes(pod, notebook, run):
 def _other_containers(spec, notebook, run):
     for container, is_sidecar in parts.others(spec, notebook, run):
         name, image = container["name"], (run["own_image"], "Never")
-        if is_sidecar:
+        if is_sidecar and (run["stand_in"] or not _is_self_contained(container, spec)):
+            yield from () if run["stand_in"] else parts.needs_of_idle(container)
             parts.disarm(container, ["python3", "-c", "import signal; signal.pause()"], *image)
             yield f"container {name}", "idle: a sidecar may act on outside systems"
         elif run["stand_in"] and name != "block-cloud-metadata":
             parts.disarm(container, ["python3", "-c", ""], *image)
             yield f"container {name}", "does nothing: its image is replaced"
+
+
+def _is_self_contained(container, spec):
+    """Whether a sidecar has nothing of production's, so that it can run as it is written."""
+    mounted = {mount["name"] for mount in container.get("volumeMounts", [])}
+    volumes = [volume for volume in spec["volumes"] if volume.get("name") in mounted]
+    is_privileged = (container.get("securityContext") or {}).get("privileged")
+    return not (is_privileged or _REACHES_OUT.search(json.dumps([container, volumes])))
 
 
 def _stand_in(notebook, run):
@@ -66,22 +85,28 @@ def _what_kind_lacks(spec, run):
             for name in [n for n in amounts if n.startswith(("ephemeral-storage", "hugepages-"))]:
                 del amounts[name]
                 yield f"resource {name}", "not asked for: kind's nodes have this machine's"
+                yield Need("resource", name, "the pod started without asking for it")
     for volume in spec["volumes"]:
         if volume.get("emptyDir", {}).get("medium", "").startswith("HugePages"):
             volume["emptyDir"] = {}
-    if spec.pop("resourceClaims", None):
+    for claim in spec.pop("resourceClaims", None) or ():
         yield "resourceClaims", "none: kind has no DRA driver"
-    by_name = [spec.pop("nodeName", None)]
+        source = claim.get("source") or claim
+        name = source.get("resourceClaimTemplateName") or source.get("resourceClaimName")
+        yield Need("resource claim", name, "the pod started without it")
+    nodes = [spec.pop("nodeName", None)]
     for term in _terms(spec):
-        if term.pop("matchFields", None):
-            by_name.append(True)
+        if fields := term.pop("matchFields", None):
+            nodes += [name for field in fields for name in field.get("values", [])]
             term.setdefault("matchExpressions", []).append({"key": _POOL, "operator": "Exists"})
-    if any(by_name):
+    for name in filter(None, nodes):
         yield "nodeName", "not asked for: kind's nodes have other names"
+        yield Need("node", name, "the pod could go to any node")
     scheduler = spec.get("schedulerName") or "default-scheduler"
     if scheduler != "default-scheduler" and not scheduler.startswith(run["namespace"]):
         del spec["schedulerName"]
         yield f"scheduler {scheduler}", "the default one: kind has no other"
+        yield Need("scheduler", scheduler, "the default scheduler placed the pod")
 
 
 def _terms(spec):
@@ -96,15 +121,19 @@ def _unforeseen(spec, known):
         if [key, value] not in known["labels"]:
             del spec["nodeSelector"][key]
             yield f"node selector {key}", change
+            yield _PLACEMENT
     for term in _terms(spec):
         for each in term.get("matchExpressions", []):
             values = {value for key, value in known["labels"] if key == each["key"]}
             has = values & set(each.get("values") or values)
             if each["operator"] not in ("NotIn", "DoesNotExist") and not has:
                 yield f"node affinity {each['key']}", change
+                yield _PLACEMENT
                 each.update(key=_POOL, operator="Exists", values=[])
     for key, names in known["classes"].items():
         if spec.get(key) and spec[key] not in names:
+            kind = key.replace("ClassName", " class")
+            yield Need(kind, spec[key], "the pod started without it")
             yield f"{key} {spec.pop(key)}", change
 
 

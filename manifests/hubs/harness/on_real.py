@@ -3,6 +3,7 @@
 import re
 
 from . import parts
+from .stand_ins import Need
 
 # As process 1, a shell ignores SIGTERM unless it has a trap, and runs a trap only during `wait`.
 IDLE = ["sh", "-c", "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; done"]
@@ -24,7 +25,7 @@ _IDS = ("runAsUser", "runAsGroup", "fsGroup")
 
 
 def changes(pod, notebook, run):
-    """Yields a name and a change, and sometimes what that leaves unproven."""
+    """Yields Needs, and each adaptation's name, change and sometimes what it leaves unproven."""
     spec = pod["spec"]
     yield from _other_containers(spec, notebook, run)
     yield from _variables(spec, run)
@@ -44,6 +45,7 @@ def _other_containers(spec, notebook, run):
     for container, is_sidecar in parts.others(spec, notebook, run):
         name, security = container["name"], container.get("securityContext") or {}
         is_refused = security.get("privileged") and parts.refuses_privileges(run)
+        needs = parts.needs_of_idle(container)
         if is_sidecar:
             parts.disarm(container, IDLE, *image)
             change = "idle: a sidecar may act on outside systems"
@@ -56,6 +58,7 @@ def _other_containers(spec, notebook, run):
         container["securityContext"] = own if user is None else {"runAsUser": user, **own}
         unproven = [parts.refused(run, "privileged containers")] if is_refused else []
         yield f"container {name}", change, *unproven
+        yield from needs
 
 
 def _variables(spec, run):
@@ -75,8 +78,10 @@ def _metadata(metadata, run):
         for reason, pattern in _METADATA.items():
             for key in [key for key in present if pattern.fullmatch(key)]:
                 if f"{word} {key}" not in run["kept"]:
-                    del present[key]
+                    value = present.pop(key)
                     yield f"{word} {key}", f"unset: {reason}"
+                    if key.startswith("kueue."):  # A pod waits for a queue that does not exist.
+                        yield Need(word, f"{key}={value}", "the pod started outside any queue")
 
 
 def _priority(spec, run):
@@ -89,6 +94,7 @@ def _priority(spec, run):
     spec["priorityClassName"] = run["namespace"]
     if name:
         yield f"priorityClassName {name}", "the run's own, which never preempts"
+        yield Need("priority class", name, "the run's own class stood in for it")
 
 
 def _scheduler(spec, run):
@@ -97,7 +103,8 @@ def _scheduler(spec, run):
     if not is_safe and f"scheduler {name}" not in run["kept"]:
         del spec["schedulerName"]
         change = "the default one: another may evict production's pods"
-        yield f"scheduler {name}", change, f"the scheduler {name}: the default one placed the pods"
+        yield f"scheduler {name}", change
+        yield Need("scheduler", name, "the default scheduler placed the pod")
 
 
 def _anti_affinity(spec):

@@ -1,5 +1,7 @@
 """Find and replace parts of a pod's spec."""
 
+from .stand_ins import Need
+
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OF_THE_PROGRAM = ("args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
@@ -33,6 +35,14 @@ def disarm(container, command, image, pull_policy):
     replace(container, command, image, pull_policy)
     for key in ("env", "envFrom", "volumeMounts", "volumeDevices", "workingDir"):
         container.pop(key, None)
+
+
+def needs_of_idle(container):
+    """What goes unchecked when a container does not run. Call this before `disarm`."""
+    return [
+        Need("container", container["name"], "it did not run, since it may act on other systems"),
+        Need("image", container.get("image", ""), "its container did not run, nor pull it"),
+    ]
 
 
 def refuses_privileges(run):

@@ -1,30 +1,42 @@
 """Tell the suite which profiles the hub really has, and hear of its nodes and its wishes."""
 
 import json
+import re
 
 from jupyterhub import apihandlers
 from jupyterhub.scopes import needs_scope
 from jupyterhub.utils import maybe_future
 from kubespawner import KubeSpawner
 
+from . import hooks
+
+_ABOUT_SPAWNS = re.compile(r"[sS]pawner|profile|\bc\)")
+
 
 def install(c, run):
-    if callable(chooser := c.KubeSpawner.get("profile_list")) and (written := _written()):
-        c.KubeSpawner.profile_list = _or_all(chooser, written, run["adaptations"])
-
     class Catalogue(apihandlers.APIHandler):
         @needs_scope("read:servers")
         async def get(self, user_name):
             try:
-                answer = await _catalogue(self.find_user(user_name).spawner, run)
+                with hooks.noting_errors(user_name, run):
+                    answer = await _catalogue(self.find_user(user_name), run)
             except Exception as error:
                 self.log.exception("Cannot list the profiles")
-                answer = {"error": f"listing its profiles raised {_name(error)}"}
+                answer = {"error": f"listing its profiles raised {type(error).__name__}: {error}"}
             self.write(json.dumps(answer, default=_plain))
 
         @needs_scope("servers")
         def put(self, user_name):
-            run["fitted_to"] = self.get_json_body()
+            told = self.get_json_body()
+            if "present" in told:
+                run["present"] = set(map(tuple, told["present"]))
+            if "fitted_to" in told:
+                run["fitted_to"] = told["fitted_to"]
+
+    class Notes(apihandlers.APIHandler):
+        @needs_scope("read:servers")
+        def get(self, user_name):
+            self.write(json.dumps(hooks.notes_of(user_name, run)))
 
     class Wish(apihandlers.APIHandler):
         @needs_scope("servers")
@@ -32,39 +44,15 @@ def install(c, run):
             run["wishes"][user_name] = self.get_json_body()
 
     apihandlers.default_handlers.append((r"/api/gpu-conformance/([^/]+)/wish", Wish))
+    apihandlers.default_handlers.append((r"/api/gpu-conformance/([^/]+)/notes", Notes))
     apihandlers.default_handlers.append((r"/api/gpu-conformance/([^/]+)", Catalogue))
 
 
-def _written():
-    try:
-        from z2jh import get_config
-    except ImportError:
-        return None
-    return get_config("singleuser.profileList")
-
-
-def _or_all(chooser, written, adaptations):
-    """A filter that reads a login's teams has none to read here, and refuses every profile."""
-
-    async def profile_list(spawner):
-        try:
-            return await maybe_future(chooser(spawner))
-        except Exception as error:
-            change = f"all of singleuser.profileList: with no login, Python raised {_name(error)}"
-            adaptations.append({"setting": "c.KubeSpawner.profile_list", "change": change})
-            return json.loads(json.dumps(written))
-
-    return profile_list
-
-
-def _name(error):
-    """Without its message, which may hold a secret."""
-    return f"{type(error).__name__} {getattr(error, 'status_code', '')}".strip()
-
-
-async def _catalogue(spawner, run):
+async def _catalogue(user, run):
+    spawner, python = user.spawner, run["python"]
     if not isinstance(spawner, KubeSpawner):
         return {"error": f"its spawner is {type(spawner).__name__}, not KubeSpawner"}
+    await spawner.run_auth_state_hook(await user.get_auth_state())
     if getattr(spawner, "group_overrides", None):
         await spawner.apply_group_overrides()
     profiles = spawner.profile_list
@@ -77,7 +65,9 @@ async def _catalogue(spawner, run):
         "base": {trait: getattr(spawner, trait, None) for trait in run["traits"]},
         "profiles": _evaluated(profiles or [], spawner, run["traits"]),
         "adaptations": run["adaptations"],
-        "skipped": run["skipped"],
+        "skipped": python.adaptations,
+        "needs": sorted(python.needs),
+        "skipped_spawn_code": any(_ABOUT_SPAWNS.search(text) for text, _ in python.skipped),
         "culls_after": run["culls_after"],
         "other_culler": run["other_culler"],
         "per_user": per_user,
@@ -91,7 +81,7 @@ def _set(spawner):
 
 
 def _evaluated(value, spawner, traits):
-    """A copy in which each override holds only `traits`, and no callables."""
+    """A copy with no callables. Only those for `traits`, which the suite reads, are called."""
     if isinstance(value, list):
         return [_evaluated(item, spawner, traits) for item in value]
     if not isinstance(value, dict):
@@ -99,9 +89,8 @@ def _evaluated(value, spawner, traits):
     copy = {key: _evaluated(child, spawner, traits) for key, child in value.items()}
     if isinstance(overrides := value.get("kubespawner_override"), dict):
         copy["kubespawner_override"] = {
-            trait: setting(spawner) if callable(setting) else setting
+            trait: setting(spawner) if callable(setting) and trait in traits else setting
             for trait, setting in overrides.items()
-            if trait in traits
         }
     return copy
 

@@ -12,7 +12,6 @@ _STOCK_PROXY = ("default", "configurable-http-proxy", "ConfigurableHTTPProxy")
 
 def install(c, run):
     adaptations = run["adaptations"]
-    run["skipped"] = c.pop("GpuConformance", {}).get("skipped", [])
 
     def current(section, trait, default):
         value = c[section].get(trait, default)
@@ -26,12 +25,6 @@ def install(c, run):
             adaptations.append({"setting": f"c.{section}.{trait}", "change": change})
         c[section][trait] = value
 
-    pin("JupyterHub", "authenticator_class", "null", "no login")
-    for trait in ("enable_auth_state", "manage_groups", "manage_roles"):
-        if trait in c.Authenticator:
-            pin("Authenticator", trait, False, "off: there is no login")
-    for section in ("Authenticator", "NullAuthenticator"):
-        pin(section, "username_pattern", "", "unset, so that the test users' names are taken")
     if run["durable"]:
         pin("JupyterHub", "db_url", "sqlite:///jupyterhub.sqlite", "a database of its own")
     else:
@@ -69,7 +62,6 @@ def install(c, run):
     spawners = sorted({"KubeSpawner", chosen, *(s for s in c if s.endswith("Spawner"))})
     for section in spawners:
         pin(section, "consecutive_failure_limit", 0, "0, so that failed spawns cannot exit the hub")
-        pin(section, "auth_state_hook", None, "unset: there is no login")
         if section != "Spawner":
             pin(section, "namespace", run["namespace"], "the test hub's own")
             pin(section, "enable_user_namespaces", False, "off")

@@ -46,8 +46,6 @@ def volumes(spec, run, claims):
             volume["hostPath"].pop("type", None)
         else:
             yield f"volume {name}", _without_the_host(spec, volume)
-    if run["wrapped"]:
-        yield from _of_the_wrapper(spec)
 
 
 def _host_path_on_real(spec, volume, run):
@@ -98,13 +96,14 @@ def _emptied(volume):
     return "an empty folder"
 
 
-def _of_the_wrapper(spec):
+def add_wrappers_volumes(spec):
+    """Give each mount that has no volume an empty one, and yield its name."""
     for container in parts.containers(spec):
         mounts = container.get("volumeMounts", [])
-        known = {volume.get("name") for volume in spec["volumes"]}
-        if missing := sorted({mount["name"] for mount in mounts} - known):
+        known = {volume.get("name") for volume in spec.setdefault("volumes", [])}
+        if missing := sorted({mount["name"] for mount in mounts if mount.get("name")} - known):
             # The wrapper's storage also replaces the chart's, at the same path.
-            container["volumeMounts"] = list({m["mountPath"]: m for m in mounts}.values())
+            container["volumeMounts"] = list({m.get("mountPath"): m for m in mounts}.values())
         for name in missing:
             spec["volumes"].append({"name": name, "emptyDir": {}})
-            yield f"volume {name}", "an empty folder: it is left to the wrapper chart to define"
+            yield name

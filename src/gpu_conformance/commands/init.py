@@ -7,9 +7,13 @@ from pathlib import Path
 
 from gpu_conformance import bundled, files, scope
 from gpu_conformance.commands import counted, one_line, plan
+from gpu_conformance.commands.plan_text import Plan
 from gpu_conformance.errors import UsageError
+from gpu_conformance.evidence.assumptions import Assumption, combine
+from gpu_conformance.hubs.inventory import PoolsInventory
+from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import inferring
+from gpu_conformance.values import inferring, needs, reading
 from gpu_conformance.values.inferring import Table
 from gpu_conformance.values.keys import ends_with
 
@@ -36,7 +40,9 @@ def run(settings: Settings) -> int:
             raise UsageError(f"{output.name} cannot name a pipe: give each layer as a file")
     planned = plan.make(settings)
     tables = inferring.tables(planned.offered)
-    text = "\n".join([*_inputs(settings), _TARGETS, *_expectations(tables, planned.dynamic), ""])
+    assumed = _foresee(settings, planned)
+    parts = [*_inputs(settings), *_assume(assumed), _TARGETS]
+    text = "\n".join([*parts, *_expectations(tables, planned.dynamic), ""])
     if settings.dry_run:
         print(text, end="")
         return 0
@@ -46,6 +52,8 @@ def run(settings: Settings) -> int:
     active = 0 if planned.dynamic else sum(bool(table.keys) for table in tables)
     layers, expected = counted(len(settings.values), "layer"), counted(active, "expectation")
     print(f"Wrote {output.name}: {layers}, {expected}")
+    if assumed:
+        print(f"It accepts {counted(len(assumed), 'assumption')}: check each against production")
     if above:
         print(one_line(f"In this folder it replaces {above}"))
     print("Next: gpu-conformance lint, and then gpu-conformance run --cluster kind")
@@ -76,6 +84,28 @@ def _inputs(settings: Settings) -> Iterator[str]:
     else:
         yield '# pools = "pools.yaml"  # from `gpu-conformance snapshot`; it proves scheduling'
     yield ""
+
+
+def _foresee(settings: Settings, planned: Plan) -> list[Assumption]:
+    """Return the assumptions of a run on kind that the values show."""
+    values = reading.load(settings.values, settings.values_key, settings.set)
+    pools = pools_file.load(settings.pools) if settings.pools else None
+    found = [*needs.of_hub(values, settings.keep_setting), *needs.of_core_placement(values, pools)]
+    for variant in planned.chosen:
+        found += needs.of_stubs(variant)
+        found += needs.of_nodes(variant, pools)
+        found += needs.foresee_in_pod(variant, values.nested)
+    inventory = PoolsInventory(pools)
+    return combine(Assumption(n.name, n.change) for n in found if inventory.has(n) is None)
+
+
+def _assume(assumptions: Sequence[Assumption]) -> Iterator[str]:
+    yield "# What a test hub does without, and cannot check. Each must be true of production."
+    yield "# A run that needs any other is inconclusive, and prints the lines to paste here."
+    yield "assume = ["
+    for each in assumptions:
+        yield f"    {_toml(each.name)},  # {each.change}"
+    yield "]\n"
 
 
 def _expectations(tables: Sequence[Table], dynamic: Sequence[str]) -> Iterator[str]:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from gpu_conformance.clusters import platform, real
 from gpu_conformance.commands import counted, one_line
-from gpu_conformance.errors import ConformanceError
-from gpu_conformance.evidence.kube import Node, Pod
+from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.evidence.kube import DATA_KEYS, Node, Pod
+from gpu_conformance.kube.client import Kube
 from gpu_conformance.pools import from_classes, from_nodes, writing
 from gpu_conformance.pools.from_nodes import Described
+from gpu_conformance.pools.model import References
 from gpu_conformance.settings import Settings
 
 _CLASSES = {
@@ -17,6 +19,14 @@ _CLASSES = {
     "runtime": "/apis/node.k8s.io/v1/runtimeclasses",
     "priority": "/apis/scheduling.k8s.io/v1/priorityclasses",
 }
+_REFERENCES = {
+    "claims": "persistentvolumeclaims",
+    "service_accounts": "serviceaccounts",
+    "secrets": "secrets",
+    "config_maps": "configmaps",
+}
+# No pod names these, and each deployment adds one.
+_HELM_RELEASE = "helm.sh/release.v1"
 
 
 def run(settings: Settings, output: Path | None) -> int:
@@ -24,7 +34,10 @@ def run(settings: Settings, output: Path | None) -> int:
     if output:
         writing.check_replaceable(output)
     with ExitStack() as stack:
-        found = _describe(real.connect(stack, settings))
+        connection = real.connect(stack, settings)
+        found = _describe(connection)
+        if settings.references_from:
+            found = _with_references(found, connection.kube, settings.references_from)
     content = writing.text(found.pools, found.notes)
     if not output:
         sys.stdout.write(content)
@@ -57,3 +70,24 @@ def _describe(connection: real.Connection) -> Described:
     unknown = [f"The {kind} classes may not be listed, and are left unknown." for kind in hidden]
     notes = [*(connection.gke.notes if connection.gke else ()), *found.notes, *unknown]
     return Described(from_classes.added(found.pools, **classes), notes)
+
+
+def _with_references(found: Described, kube: Kube, namespace: str) -> Described:
+    """Add the names, and the keys, of what pods in `namespace` can refer to."""
+    known: dict[str, object] = {}
+    notes = list(found.notes)
+    for field, resource in _REFERENCES.items():
+        items = platform.listed(kube, f"/api/v1/namespaces/{namespace}/{resource}")
+        if items is None:
+            notes.append(f"The {resource} in {namespace} may not be listed, and are left unknown.")
+            continue
+        keys = {
+            item["metadata"]["name"]: sorted(k for part in DATA_KEYS for k in item.get(part) or ())
+            for item in items
+            if item.get("type") != _HELM_RELEASE
+        }
+        known[field] = keys if field in ("secrets", "config_maps") else list(keys)
+    if known.get("service_accounts") == []:  # Every namespace has the account `default`.
+        raise UsageError(f"--references-from {namespace}: the cluster has no such namespace")
+    pools = found.pools.model_copy(update={"references": References.model_validate(known)})
+    return Described(pools, notes)

@@ -5,6 +5,24 @@ from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
+class Need:
+    """Something of production's that the test hub did without. The run checks it, or assumes it."""
+
+    kind: str
+    """Such as "claim", "Secret" or "module"."""
+    subject: str
+    """Its name. Empty for a kind that has only one, such as "placement"."""
+    change: str
+    key: str = ""
+    """The entry that is needed, of a Secret or a ConfigMap."""
+
+    @property
+    def name(self) -> str:
+        words = [self.kind, self.subject, *(["key", self.key] if self.key else [])]
+        return " ".join(filter(None, words))
+
+
+@dataclass(frozen=True)
 class Assumption:
     """Something that production must have for the run's result to hold there."""
 

@@ -10,7 +10,10 @@ from gpu_conformance.evidence.claims import Slice
 from gpu_conformance.evidence.kube import Json, Node, Pod
 from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.variant import Adaptation, Variant
+from gpu_conformance.hubs import team_python
 from gpu_conformance.hubs.api import HubApi
+from gpu_conformance.hubs.assuming import NeedChecker
+from gpu_conformance.hubs.browser import FormHubApi
 from gpu_conformance.hubs.terms import Terms
 from gpu_conformance.kube import claims
 from gpu_conformance.kube.census import Census, Count
@@ -47,6 +50,9 @@ class HubConfig(Protocol):
     def problems(self, site: Site) -> list[Finding]:
         """Why it cannot run there, whatever its values."""
 
+    def locate(self, setting: str, line: int) -> str:
+        """Return FILE:LINE for a line of the Python that the harness calls `setting`."""
+
     def render(self, site: Site, lease: Lease, harness: str) -> Rendered:
         """What `install` would create. Needs no cluster. Raises UsageError if that is refused."""
 
@@ -55,6 +61,22 @@ class HubConfig(Protocol):
 
         The hub must run the Python `harness` last. With `over`, it upgrades one that is there.
         """
+
+
+@dataclass(frozen=True)
+class TestHub:
+    """What only a hub that the run has deployed can tell."""
+
+    __test__ = False
+
+    api: FormHubApi
+    checker: NeedChecker
+    locate: team_python.Locate
+    skipped_spawn_code: bool
+    """Whether Python that has to do with spawning was skipped when the hub started."""
+
+    def read_notes(self, user: str) -> team_python.Notes:
+        return team_python.read_notes(self.api, user, self.locate)
 
 
 @dataclass(frozen=True)
@@ -83,6 +105,8 @@ class Hub:
     """Whether Python or a custom hub image decides the profiles."""
     pullers: Sequence[Puller] | None = field(default=None, repr=False)
     """The pre-puller's DaemonSets, as production has or would have them. None if unknown."""
+    deployed: TestHub | None = field(default=None, repr=False)
+    """None on a hub that was running."""
     census: Census = field(default_factory=Census, repr=False)
 
     @property

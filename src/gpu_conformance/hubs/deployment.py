@@ -8,13 +8,13 @@ from functools import cache, partial
 
 from gpu_conformance import progress, redaction
 from gpu_conformance.clusters.base import Cluster, Site
-from gpu_conformance.errors import ConformanceError, UsageError
+from gpu_conformance.errors import ConformanceError, Inconclusive, UsageError
 from gpu_conformance.evidence.kube import Json, Pod
-from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.hubs import catalogue, harness, health, removal
-from gpu_conformance.hubs.api import HubApi
-from gpu_conformance.hubs.base import PROXY_PORT, Hub, HubConfig, Rendered
+from gpu_conformance.hubs import catalogue, harness, health, removal, team_python
+from gpu_conformance.hubs.assuming import NeedChecker
+from gpu_conformance.hubs.base import PROXY_PORT, Hub, HubConfig, Rendered, TestHub
+from gpu_conformance.hubs.browser import FormHubApi
 from gpu_conformance.hubs.catalogue import Catalogue
 from gpu_conformance.hubs.removal import NAMESPACES
 from gpu_conformance.hubs.terms import Room, Terms
@@ -45,25 +45,33 @@ class Deployed:
     """A hub that answers, and whose users' pods may still lack what they refer to."""
 
     lease: Lease
-    api: HubApi
+    api: FormHubApi
     watch: NamespaceWatch
     pod: Pod
     stubs: Sequence[Json]
     catalogue: Catalogue
-    pullers: Sequence[Puller] | None
-    base_url: str
+    config: HubConfig
     users: Sequence[str]
 
     def ready_for(
-        self, chosen: Sequence[Variant], rendered: Rendered, room: Room, dynamic: bool
+        self,
+        chosen: Sequence[Variant],
+        rendered: Rendered,
+        room: Room,
+        dynamic: bool,
+        checker: NeedChecker,
     ) -> Hub:
         """`rendered` has the stubs that `chosen` need. Variants that the settings made join in."""
         offer, lease = self.catalogue, self.lease
         _create(self.watch.kube, [stub for stub in rendered.stubs if stub not in self.stubs], lease)
+        catalogue.tell_present(self.api, self.users[0], [*rendered.objects, *rendered.stubs])
+        self.api.raw_options = [each.body for each in chosen if each.body is not None]
         # The harness pins again what the values' adaptation has already changed.
         told = {change.setting for change in rendered.adaptations}
         pinned = [change for change in offer.adaptations if change.setting not in told]
         skipped = [f"what the skipped Python of {each.setting} does" for each in offer.skipped]
+        if not self.api.has_login:
+            skipped.append("the spawn form: with your own authenticator, only the API can be used")
         users = TestUsers(self.api, self.users, None)  # They go with the hub.
         check = partial(health.check, self.watch, self.pod, is_own=True)
         return Hub(
@@ -77,7 +85,8 @@ class Deployed:
             offer.per_user,
             [*rendered.not_proven, *skipped],
             dynamic=dynamic or offer.per_user or offer.own_form or offer.hooks,
-            pullers=self.pullers,
+            pullers=self.config.pullers,
+            deployed=TestHub(self.api, checker, self.config.locate, offer.skipped_spawn_code),
         )
 
 
@@ -125,7 +134,7 @@ def upgrade(stack: ExitStack, cluster: Cluster, what: Installation, earlier: Dep
     """Returns once the pods that the upgrade replaces have been replaced."""
     with progress.step(f"Upgrading the hub to {what.config.description}"):
         new = _install(stack, cluster, what, earlier.lease, earlier.watch, over=True)
-    if new.base_url != earlier.base_url:
+    if new.config.base_url != earlier.config.base_url:
         earlier.api.move_to(new.api.url)  # The user who was there has to be removed.
     return new
 
@@ -150,25 +159,39 @@ def _install(
         for pod in watch.pods()
         if pod.uid in running and running[pod.uid] != _template(watch, pod)
     }
-    hub_pod = _await_pods(watch, bool(cluster.site.real and cluster.site.real.may_grow), outdated)
+    may_grow = bool(cluster.site.real and cluster.site.real.may_grow)
+    try:
+        hub_pod = _await_pods(watch, may_grow, outdated)
+    except ConformanceError as error:
+        raise _with_python_error(error, watch, config) from None
 
     def proxy_pod() -> Pod | None:
         return next((p for p in watch.pods() if _is_proxy(p) and p.ready and not p.deleting), None)
 
     port = stack.enter_context(tunnel(kube, proxy_pod, PROXY_PORT))
     url = f"http://127.0.0.1:{port}{config.base_url}"
-    api = stack.enter_context(closing(HubApi(url, _token(lease), options.groups, tunnelled=True)))
+    api = stack.enter_context(closing(FormHubApi(url, _token(lease), options.groups)))
+    api.has_login = "c.JupyterHub.authenticator_class" not in options.kept
     try:
         # In an upgrade, the first name is taken.
-        offer = catalogue.read(api, options.users[-1 if over else 0])
-        return Deployed(
-            lease, api, watch, hub_pod, stubs, offer, config.pullers, config.base_url, options.users
-        )
-    except UsageError:
+        offer = catalogue.read(api, options.users[-1 if over else 0], config.locate)
+        return Deployed(lease, api, watch, hub_pod, stubs, offer, config, options.users)
+    except (UsageError, Inconclusive):
         raise
     except ConformanceError as error:
         details = describe(watch, hub_pod, hub_pod.container["name"])
         raise ConformanceError(str(error), details=details, findings=error.findings) from None
+
+
+def _with_python_error(
+    error: ConformanceError, watch: NamespaceWatch, config: HubConfig
+) -> ConformanceError:
+    """Return `error`, or a clearer one if it was the team's Python that stopped the hub."""
+    for pod in filter(_is_hub, watch.pods()):
+        if finding := team_python.read_crash(pod, config.locate):
+            message = "the hub cannot start: its configuration raises an error"
+            return ConformanceError(message, details=error.details, findings=[finding])
+    return error
 
 
 def _template(watch: NamespaceWatch, pod: Pod) -> Json | None:

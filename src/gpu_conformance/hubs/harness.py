@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpu_conformance import bundled, images
+from gpu_conformance import images
 from gpu_conformance.clusters.base import Site
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.hubs.users import DEFAULT_NAMES
 from gpu_conformance.lease import RUN_LABEL, Lease
-from gpu_conformance.values import credentials, references
+from gpu_conformance.values import credentials, hub_python, references
 from gpu_conformance.values.variants import TRAITS
 
 _SCOPES = ("admin:users", "servers", "access:servers")
@@ -17,22 +17,17 @@ _SCOPES = ("admin:users", "servers", "access:servers")
 _PULL_SECONDS = 1800
 # Each comes after those that it imports.
 _MODULES = (
-    *("settings", "boundary", "hooks", "culling", "profiles"),
-    *("parts", "storage", "on_kind", "on_real", "placing", "pods"),
+    *("settings", "boundary", "hooks", "login", "culling", "profiles", "parts", "storage"),
+    *("on_kind", "on_real", "placing", "references", "judging", "pods"),
 )
-_LOADER = """
-def _adapt_for_gpu_conformance(modules, run):
-    import sys, types
-    package = "gpu_conformance_harness"
-    sys.modules[package] = types.ModuleType(package)
-    for name, text in modules.items():
-        module = sys.modules[package + "." + name] = types.ModuleType(package + "." + name)
-        setattr(sys.modules[package], name, module)
-        exec(compile(text, "gpu-conformance/" + name, "exec"), vars(module))
+_INSTALL = """
+def _adapt_for_gpu_conformance(harness, names, run):
+    run["python"] = globals()[harness.guard.STATE]
+    for module in (getattr(harness, name) for name in names):
         if hasattr(module, "install"):
             module.install(c, run)
 
-_adapt_for_gpu_conformance({modules!r}, {run!r})
+_adapt_for_gpu_conformance(_gpu_conformance["harness"], {names!r}, {run!r})
 """
 
 
@@ -65,9 +60,7 @@ def source(lease: Lease, base_url: str, token: str, site: Site, options: Options
             *(f"groups!group={group}" for group in options.groups),
         ],
     }
-    folder = bundled.MANIFESTS / "hubs" / "harness"
-    modules = {name: (folder / f"{name}.py").read_text() for name in _MODULES}
-    return _LOADER.format(modules=modules, run=run)
+    return hub_python.load_modules(_MODULES) + _INSTALL.format(names=_MODULES, run=run)
 
 
 def facts(lease: Lease, site: Site, options: Options) -> Json:
@@ -91,6 +84,8 @@ def facts(lease: Lease, site: Site, options: Options) -> Json:
         "least_start_timeout": _PULL_SECONDS if cold_nodes else 0,
         "own_image": images.NOTEBOOK,
         "adaptations": [],
-        "skipped_hooks": {},
+        "notes": {},
+        "unmade_claims": set(),
+        "present": None,
         "wishes": {},
     }

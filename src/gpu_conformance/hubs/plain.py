@@ -8,9 +8,11 @@ from gpu_conformance import bundled, files
 from gpu_conformance.clusters.base import Cluster, Site
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.cluster import Platform
+from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.hubs.base import Rendered
 from gpu_conformance.lease import Lease
+from gpu_conformance.values import hub_python
 from gpu_conformance.values.document import Values
 
 _MANIFESTS = bundled.MANIFESTS / "hubs"
@@ -23,11 +25,19 @@ class PlainHub:
 
     def __init__(self, config: Path, description: str) -> None:
         self.description = description
-        self._source = files.read_python(config)
+        self._path = config
+        # Nothing is known of the image and the variables that production's hub has.
+        production: Json = {}
+        self._source = hub_python.call_guard(
+            "run", production, config.name, files.read_python(config)
+        ) + hub_python.call_guard("finish", production, None)
 
     def problems(self, site: Site) -> list[Finding]:
         """None: its manifests use only APIs that every Kubernetes has."""
         return []
+
+    def locate(self, setting: str, line: int) -> str:
+        return f"{self._path}:{line}" if line else ""
 
     def render(self, site: Site, lease: Lease, harness: str) -> Rendered:
         content = {

@@ -26,7 +26,7 @@ from gpu_conformance.values import (
     unrendered,
 )
 from gpu_conformance.values.document import Values
-from gpu_conformance.values.draft import Draft
+from gpu_conformance.values.draft import Draft, find
 
 _OFFLINE = Site(images.BUILT_HUB, can_pull=False)
 _ONLINE = Site(images.UPSTREAM_HUB, can_pull=True)
@@ -71,6 +71,9 @@ class Z2jhHub:
 
     def problems(self, site: Site) -> list[Finding]:
         return chart_versions.problems(self._about, site.real.version if site.real else "")
+
+    def locate(self, setting: str, line: int) -> str:
+        return hub_python.locate(self._team, setting, line)
 
     def render(self, site: Site, lease: Lease, harness: str) -> Rendered:
         return self._prepared(site, lease, harness)[1]
@@ -172,9 +175,10 @@ class Z2jhHub:
         draft = adaptations.start(self._team.merged, self._defaults, keep)
         adaptations.adapt(draft, conditions)
         unrendered.settle(draft, self._team, self._stand_in)
-        stock = hub_python.is_stock(self._team)
-        hub_python.guard(draft, stock)
-        hub_python.finish(draft, harness, stock)
+        production = hub_python.describe_production(self._team)
+        login = find(self._team.merged, "hub.config.JupyterHub.authenticator_class")
+        hub_python.guard(draft, production)
+        hub_python.finish(draft, harness, production, login)
         return draft
 
     def _sources(self, draft: Draft, lease: Lease, site: Site) -> list[audit.Source]:

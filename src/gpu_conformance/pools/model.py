@@ -211,6 +211,16 @@ class PriorityClass(_Class):
     value: Annotated[StrictInt, Field(ge=-(2**31), le=10**9)] = 0
 
 
+class References(_Model):
+    """The objects in production's namespace that pods can name. None is a list that is unknown."""
+
+    claims: tuple[str, ...] | None = None
+    service_accounts: tuple[str, ...] | None = None
+    secrets: dict[str, tuple[str, ...]] | None = None
+    """The keys of each, and never its values."""
+    config_maps: dict[str, tuple[str, ...]] | None = None
+
+
 class Pools(_Model):
     """A cluster. A list of classes that is None is unknown, which an empty one is not."""
 
@@ -222,6 +232,7 @@ class Pools(_Model):
     storage_classes: tuple[StorageClass, ...] | None = None
     runtime_classes: tuple[RuntimeClass, ...] | None = None
     priority_classes: tuple[PriorityClass, ...] | None = None
+    references: References = References()
 
     def hosts(self) -> Iterator[Host]:
         """One for each pool in each of its zones, named after the pool."""

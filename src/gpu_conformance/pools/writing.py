@@ -51,6 +51,8 @@ def text(pools: Pools, notes: Sequence[str] = ()) -> str:
         if (classes := getattr(pools, key)) is not None:
             written = (each.model_dump(exclude_defaults=True) for each in classes)
             document[key] = [each if len(each) > 1 else each["name"] for each in written]
+    if known := pools.references.model_dump(mode="json", exclude_none=True):
+        document["references"] = known
     document["pools"] = [_pool(pool, pools.driver) for pool in pools.pools]
     comments = (line for note in notes for line in _comment(note))
     body = "".join(comments) + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=200)

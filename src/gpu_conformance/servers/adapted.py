@@ -2,8 +2,10 @@
 
 import json
 
+from gpu_conformance.evidence.assumptions import Need
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.variant import Adaptation
+from gpu_conformance.values import needs as named
 
 _STAND_IN = (
     "your images: that they can be pulled and start, and their environment, CUDA libraries and "
@@ -13,9 +15,17 @@ _STAND_IN = (
 
 def changes(pod: Pod) -> list[Adaptation]:
     made = json.loads(pod.annotations.get("gpu-conformance/adaptations", "{}"))
-    return [Adaptation(name.replace(str(pod.user), "{user}"), to) for name, to in made.items()]
+    return [Adaptation(name.replace(str(pod.user), named.USER), to) for name, to in made.items()]
 
 
 def not_proven(pod: Pod) -> list[str]:
     lines = json.loads(pod.annotations.get("gpu-conformance/not-proven", "[]"))
     return [*lines, *([_STAND_IN] if pod.asked["image"] != pod.container["image"] else [])]
+
+
+def needs(pod: Pod) -> list[Need]:
+    """Return what production's pod needs, and this one did without."""
+    found = [Need(*each) for each in json.loads(pod.annotations.get("gpu-conformance/needs", "[]"))]
+    for volume in pod.asked.get("replacedVolumes", ()):
+        found += named.of_volume(volume)
+    return [named.for_any_user(need, str(pod.user)) for need in found]

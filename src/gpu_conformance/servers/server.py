@@ -32,7 +32,8 @@ from gpu_conformance.pools import node_gpus
 from gpu_conformance.probes.run import Endpoint, NotebookRun
 from gpu_conformance.servers import adapted, identity, inquiry, stopwatch
 from gpu_conformance.servers.probing import DRIVER, Probing, Work, result
-from gpu_conformance.servers.spawn import Spawn, SpawnFailed, Started
+from gpu_conformance.servers.review import SpawnReview
+from gpu_conformance.servers.spawn import Spawn, Started
 from gpu_conformance.servers.tenancy import Tenancy
 from gpu_conformance.settings import Settings
 from gpu_conformance.values import expectations
@@ -84,8 +85,7 @@ class Server:
         self._attempt = Spawn(hub, self._tenancy, variant, self._cancel, may_queue, role)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix=user)
         self._ready_at = math.inf
-        self.assumptions: list[Assumption] = []
-        """What its pod rests on, once it has started."""
+        self._review = SpawnReview(hub.deployed, user, variant) if hub.deployed else None
         self._claims: Sequence[Claim] | None = ()
         self._spawn = self._worker.submit(self._start)
         self.probing = Probing(
@@ -342,7 +342,13 @@ class Server:
     def not_proven(self) -> list[str]:
         """What those changes keep it from showing. Never waits."""
         pod = self.evidence.pod
-        return adapted.not_proven(pod) if pod else []
+        of_review = self._review.not_proven if self._review else []
+        return [*(adapted.not_proven(pod) if pod else []), *of_review]
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        """What the outcome of its spawn rests on. Never waits."""
+        return self._review.assumptions if self._review else []
 
     def after_spawn(self, call: Callable[[], object]) -> None:
         """Call this, from any thread, once it is ready or has failed."""
@@ -378,12 +384,17 @@ class Server:
         progress.enter(self._label, "spawning")
         try:
             started = self._attempt.run()
-        except SpawnFailed as failure:
+            if self._review and started.pod:
+                self._review.check_started(started.pod)
+        except Cancelled:
+            raise
+        except ConformanceError as error:
+            failure = self._review.explain_failure(error) if self._review else error
             cause = "".join(f" ({finding.id})" for finding in failure.findings[:1])
             progress.say(f"{self._label}: cannot start{cause}")
             progress.enter(self._label, "cannot start")
             self._withdraw()
-            raise
+            raise failure from None
         if started.pod and started.pod.claims_devices:
             self._claims = claims.of_pod(self._hub.watch.kube, started.pod)
             self._tenancy.holds(self._claimed)

@@ -12,6 +12,7 @@ from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import choice, deployment, references
 from gpu_conformance.hubs.base import Hub, Rendered
+from gpu_conformance.hubs.inventory import ClusterInventory
 from gpu_conformance.images import UPSTREAM_HUB
 from gpu_conformance.pools.model import Pool, Pools
 from gpu_conformance.pools.placement import Demand, Host, obstacles
@@ -49,6 +50,8 @@ def open_hub(run: Opening) -> Hub:
     unmade = [checked.pool] if checked.pool else []
 
     def ready(of: Subject) -> tuple[Hub, list[Variant]]:
+        if of is subject:
+            run.assumptions += subject.assume_for_python(deployed.catalogue)
         # Python may have made profiles that the values did not show.
         chosen = of.choose(deployed.catalogue)
         rendered, problems = references.settle(
@@ -57,7 +60,7 @@ def open_hub(run: Opening) -> Hub:
         if problems:
             message = "the profiles that the hub's Python made refer to what is missing"
             raise ConformanceError(message, findings=problems)
-        hub = deployed.ready_for(chosen, rendered, checked.room, bool(of.dynamic))
+        hub = deployed.ready_for(chosen, rendered, checked.room, bool(of.dynamic), of.checker)
         if of is subject:
             run.settle_on(hub, chosen, connection.gke.notes if connection.gke else [])
             if checked.pool:
@@ -101,7 +104,8 @@ class _Checked:
         if self.pool:
             found = replace(found, tolerations=gke.tolerations(run.lease))
         self.site = Site(UPSTREAM_HUB, can_pull=True, real=found)
-        subject = self.subject = Subject(cache, run.given, config, self.site, run.lease)
+        inventory = ClusterInventory(kube, settings.references_from, settings.stub_references)
+        subject = self.subject = Subject(cache, run.given, config, self.site, run.lease, inventory)
         where = f"{connection.name} ({found.platform} {found.version})"
         run.description = f"{subject.config.description}, on {where}"
 
@@ -126,6 +130,7 @@ class _Checked:
                 *self._pool_problems(run),
             ]
         )
+        run.assumptions += subject.assume_for_hub()
         self.room = room(connection, found, kube.nodes(), self._hosts())
 
     def _hosts(self) -> list[Host]:

@@ -44,6 +44,7 @@ def open_hub(run: Opening) -> Hub:
     source = choose_source(cache, run.settings)
     subject = Subject(cache, run.given, named, kind.site(source), run.lease)
     run.description = subject.config.description
+    run.assumptions += subject.assume_for_hub()
     earlier = subject.earlier.expected if subject.earlier else []
     expected = lay_out(subject.pools, [*subject.expected, *selection.for_each_pool(earlier)[:1]])
     progress.say(f"Testing {run.description}")
@@ -96,7 +97,7 @@ def _build(
             opened.mirror(mirrored := layout)
         offer = deployed.catalogue
         room = Room(is_fitted=of.options.fitted, seat=partial(_seat, opened, layout))
-        hub = deployed.ready_for(chosen, of.stubbed(chosen), room, bool(of.dynamic))
+        hub = deployed.ready_for(chosen, of.stubbed(chosen), room, bool(of.dynamic), of.checker)
         if of.options.fitted and (offer.hooks or offer.own_form or layout.lacks_labels):
             catalogue.tell_fitted(hub.api, hub.users[0], layout)
         return hub
@@ -116,6 +117,7 @@ def _build(
 
         upgrade.cross(run, ready(first, old, both), old, cross_over)
 
+    run.assumptions += subject.assume_for_python(deployed.catalogue)
     chosen = subject.choose(deployed.catalogue)
     layout = lay_out(subject.pools, chosen)
     hub = ready(subject, chosen, layout)

@@ -5,27 +5,39 @@ from collections.abc import Sequence
 
 from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.base import Site
-from gpu_conformance.errors import UsageError
+from gpu_conformance.errors import Inconclusive, UsageError
+from gpu_conformance.evidence.assumptions import Assumption, Need
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.variant import Adaptation, Variant
 from gpu_conformance.hubs import charts, choice, deployment, dry_run, harness, references
+from gpu_conformance.hubs.assuming import NeedChecker
 from gpu_conformance.hubs.base import HubConfig, Rendered
 from gpu_conformance.hubs.catalogue import Catalogue
+from gpu_conformance.hubs.inventory import Inventory, PoolsInventory
 from gpu_conformance.hubs.users import DEFAULT_NAMES, for_a_class
 from gpu_conformance.inputs import Inputs
 from gpu_conformance.lease import Lease
 from gpu_conformance.lint import selecting
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import expectations, gates, spawner, variants
+from gpu_conformance.values import expectations, gates, needs, spawner, variants
 from gpu_conformance.values.adaptations import SERVER_LIMITS
 
 
 class Subject:
     def __init__(
-        self, cache: Cache, given: Inputs, named: HubConfig | None, site: Site, lease: Lease
+        self,
+        cache: Cache,
+        given: Inputs,
+        named: HubConfig | None,
+        site: Site,
+        lease: Lease,
+        inventory: Inventory | None = None,
     ) -> None:
-        """`named` is the config that the settings name. Without one, it is a bundled example."""
+        """`named` is the config that the settings name. Without one, it is a bundled example.
+
+        `inventory` tells what production has. On kind there is none, and the pools file does.
+        """
         settings = given.settings
         may_download = charts.may_download(site.can_pull)
         self.config = named or choice.example_hub(cache, settings, may_download)
@@ -55,7 +67,8 @@ class Subject:
                     "so there is nothing to test: run with --images real, on a machine that can "
                     "pull it, and name the variants with --profile or --spawn-options"
                 )
-        self._settings = settings
+        self._settings, self._site = settings, site
+        self.checker = NeedChecker(inventory or PoolsInventory(self.pools), values, self._needs_of)
         self.options = harness.Options(
             stand_in=settings.images == "stand-in",
             fitted=self.pools is None and not site.real,
@@ -75,12 +88,47 @@ class Subject:
             try:
                 old = dataclasses.replace(old, settings=_without_absent_profiles(old))
                 config = choice.named_hub(cache, old.settings, old.values)
-                self.earlier = Subject(cache, old, config, site, lease)
+                self.earlier = Subject(cache, old, config, site, lease, inventory)
             except UsageError as error:
                 raise UsageError(f"--upgrade-from: {error}") from None
 
+    def assume_for_hub(self) -> list[Assumption]:
+        """Return what the hub's own pods rest on. Raises if production is known to lack any."""
+        if not (values := self.config.values):
+            return []
+        found = list(needs.of_hub(values, self._settings.keep_setting))
+        if not self._site.real:
+            found += needs.of_core_placement(values, self.pools)
+        if not (self._site.can_pull or self.options.stand_in):
+            found += needs.of_core_images(values, self._site.hub_images)
+        return self.checker.assume(found)
+
+    def assume_for_python(self, offer: Catalogue) -> list[Assumption]:
+        """Return what the Python that has run so far did without."""
+        return self.checker.assume([*offer.needs, *self._hidden_profiles(offer)])
+
+    def _hidden_profiles(self, offer: Catalogue) -> list[Need]:
+        """The values' GPU profiles that Python withholds from a test user, and maybe from all."""
+        offered = {variant.profile for variant in offer.variants}
+        return [
+            Need("hidden profile", each.profile, "Python hides it from test users (see --group)")
+            for each in self.expected
+            if offer.per_user and each.is_gpu and each.profile not in offered and each.definition
+        ]
+
+    def _needs_of(self, variant: Variant) -> list[Need]:
+        of_nodes = () if self._site.real else needs.of_nodes(variant, self.pools)
+        return [*needs.of_stubs(variant), *of_nodes]
+
     def choose(self, offer: Catalogue) -> list[Variant]:
         """The variants to spawn, of those that the deployed hub has."""
+        has_gpu = any(each.is_gpu for each in offer.variants) or self._settings.spawn_options
+        if not has_gpu and (offer.skipped or self._hidden_profiles(offer)):
+            raise Inconclusive(
+                "the test users are offered no GPU profile, but the hub's Python may offer one in "
+                "production: some of it could not run here, or it hides profiles from them",
+                details=map(str, offer.skipped),
+            )
         hidden = offer.own_form or bool(self.dynamic and not offer.variants[0].profile)
         values = self.config.values
         return list(

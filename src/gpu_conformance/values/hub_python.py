@@ -1,51 +1,87 @@
-"""Put a team's Python under manifests/hubs/guard.py, and the harness after it."""
+"""Put a team's Python under the harness's guard, and the rest of the harness after it."""
 
 import base64
 import re
+from collections.abc import Sequence
 
 from gpu_conformance import bundled
+from gpu_conformance.evidence.kube import Json
 from gpu_conformance.values.document import Values, as_map, dotted
-from gpu_conformance.values.draft import Draft
+from gpu_conformance.values.draft import ABSENT, Draft, find
 from gpu_conformance.values.hub_pod import CONFIG_FOLDER
 
+GUARD_MODULES = ("stand_ins", "excuses", "guard")
 _ADDING_CODE = ("image", "command", "args", "lifecycle", "extraFiles", "extraVolumeMounts")
+# It runs in a namespace of its own, apart from the one that all of the hub's configuration shares.
+_LOADER = """
+import sys, types
+harness = sys.modules.setdefault(package, types.ModuleType(package))
+for name, text in sources.items():
+    if not hasattr(harness, name):
+        module = sys.modules[f"{package}.{name}"] = types.ModuleType(f"{package}.{name}")
+        setattr(harness, name, module)
+        exec(compile(text, f"gpu-conformance/{name}", "exec"), vars(module))
+"""
 
 
-def is_stock(values: Values) -> bool:
-    """Whether production's hub can import only what z2jh's image has."""
+def describe_production(values: Values) -> Json:
+    """Return what production's hub may have beyond these values, as the guard takes it."""
     hub = as_map(values.merged.get("hub"))
-    installs = re.search(r"\bpip\b|sys\.path|PYTHONPATH", str(hub))
     missing = any(note.kind == "missing-reference" for note in values.notes)
-    return not (values.nested or missing or installs or any(map(hub.get, _ADDING_CODE)))
+    has_more_values = bool(values.nested or missing or hub.get("existingSecret"))
+    installs = re.search(r"\bpip\b|sys\.path|PYTHONPATH", str(hub))
+    written = hub.get("extraEnv") or {}
+    entries = written.items() if isinstance(written, dict) else enumerate(written)
+    variables = [str(as_map(entry).get("name", key)) for key, entry in entries]
+    return {
+        "adds_code": bool(has_more_values or installs or any(map(hub.get, _ADDING_CODE))),
+        "has_more_values": has_more_values,
+        "variables": None if has_more_values or hub.get("image") else variables,
+    }
 
 
-def guard(draft: Draft, stock: bool = False) -> None:
+def guard(draft: Draft, production: Json) -> None:
     for path, source in draft.entries("hub.extraConfig"):
         if draft.may_change(dotted(path)) and isinstance(source, str):
-            draft.put(path, _call("run", dotted(path), source, stock))
+            draft.put(path, call_guard("run", production, dotted(path), source))
     for path, file in draft.entries("hub.extraFiles"):
         place = str(file.get("mountPath")) if isinstance(file, dict) else ""
         if re.fullmatch(rf"{re.escape(CONFIG_FOLDER)}/[^/]+\.py", place):
             source = file.get("stringData") or _decoded(file.get("binaryData"))
             if draft.may_change(dotted(path)) and source and isinstance(source, str):
                 file.pop("binaryData", None)
-                file["stringData"] = _call("run", dotted(path), source, stock)
+                file["stringData"] = call_guard("run", production, dotted(path), source)
 
 
-def finish(draft: Draft, harness: str, stock: bool = False) -> None:
-    """The hub runs extraConfig last, in the order of its keys."""
+def finish(draft: Draft, harness: str, production: Json, login: object = None) -> None:
+    """The hub runs extraConfig last, in the order of its keys. `login` is the team's class."""
     last = max(["~~~", *map(str, draft.get("hub.extraConfig") or ())])
-    draft.put(("hub", "extraConfig", f"{last}gpu-conformance-1"), _call("check_classes", stock))
+    checks = call_guard("finish", production, None if login is ABSENT else login)
+    draft.put(("hub", "extraConfig", f"{last}gpu-conformance-1"), checks)
     draft.put(("hub", "extraConfig", f"{last}gpu-conformance-2"), harness)
 
 
-def _call(function: str, *arguments: object) -> str:
-    """The guard has a namespace of its own, apart from the one that all the entries share."""
-    source = (bundled.MANIFESTS / "hubs" / "guard.py").read_text()
-    return (
-        f"exec({source!r}, _gpu_conformance := {{}})\n"
-        f"_gpu_conformance[{function!r}](globals(), *{arguments!r})\n"
-    )
+def locate(values: Values, setting: str, line: int) -> str:
+    """Return FILE:LINE for a line of the Python in `setting`, or for the setting if `line` is 0."""
+    path = tuple(setting.split(".", 2 if line else -1))
+    path += ("stringData",) if path[1] == "extraFiles" else ()
+    place, source = values.place(path), find(values.merged, path)
+    # Text of several lines is written as a block, which starts below its key.
+    is_block = isinstance(source, str) and "\n" in source
+    return f"{place.file}:{place.line + (line if is_block else 0)}"
+
+
+def load_modules(names: Sequence[str]) -> str:
+    """Return Python that loads these modules of the harness, as `_gpu_conformance["harness"]`."""
+    folder = bundled.MANIFESTS / "hubs" / "harness"
+    sources = {name: (folder / f"{name}.py").read_text() for name in names}
+    scope = {"package": "gpu_conformance_harness", "sources": sources}
+    return f"exec({_LOADER!r}, _gpu_conformance := {scope!r})\n"
+
+
+def call_guard(function: str, *arguments: object) -> str:
+    call = f"_gpu_conformance['harness'].guard.{function}(globals(), *{arguments!r})\n"
+    return load_modules(GUARD_MODULES) + call
 
 
 def _decoded(content: object) -> str:

@@ -17,8 +17,8 @@ COPIED_FROM = "gpu-conformance/copied-from"
 PULL_TYPE = "kubernetes.io/dockerconfigjson"
 CLAIM, TEMPLATE = "ResourceClaim", "ResourceClaimTemplate"
 
-_KINDS = ("Secret", "ConfigMap", "ServiceAccount")
-_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+KINDS = ("Secret", "ConfigMap", "ServiceAccount")
+IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _KEY = re.compile(r"(?!\.\.?$)[-._a-zA-Z0-9]+")
 _PULL_KEY = ".dockerconfigjson"
@@ -56,7 +56,7 @@ def stubs(
                     present |= {
                         k: present.get(k) or v for k, v in keys.items() if _KEY.fullmatch(k)
                     }
-    missing = wanted.keys() - _IN_EVERY_NAMESPACE - set(existing)
+    missing = wanted.keys() - IN_EVERY_NAMESPACE - set(existing)
     return [stub(kind, name, wanted[kind, name]) for kind, name in sorted(missing)]
 
 
@@ -78,7 +78,7 @@ def identity(item: Json) -> tuple[str, str]:
 def named(setting: str) -> tuple[str, str] | None:
     """The kind and the name in a setting such as `Secret oauth`."""
     kind, _, name = setting.partition(" ")
-    return (kind, name) if kind in _KINDS and _NAME.fullmatch(name) else None
+    return (kind, name) if kind in KINDS and _NAME.fullmatch(name) else None
 
 
 def origin(item: Json) -> str | None:
@@ -93,10 +93,20 @@ def is_per_user(name: str, users: Iterable[str]) -> bool:
     return any(_expand(form, user, False) in name for user in users for form in forms)
 
 
+def for_user(tree: Any, user: str) -> Any:
+    """Return a copy of `tree` with KubeSpawner's templates filled in for `user`."""
+    if isinstance(tree, Mapping):
+        return {key: for_user(child, user) for key, child in tree.items()}
+    if isinstance(tree, list):
+        return [for_user(child, user) for child in tree]
+    return _expand(tree, user, False) if isinstance(tree, str) else tree
+
+
 def resource_claims(traits: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The kind and the name of each DRA object that a variant's pod names."""
-    for entry in _items(_fields(traits.get("extra_pod_config")).get("resourceClaims")):
-        source = _fields(_fields(entry).get("source") or entry)  # Nested before Kubernetes 1.31.
+    for entry in _items(in_camel_case(traits.get("extra_pod_config")).get("resourceClaims")):
+        # It is nested before Kubernetes 1.31.
+        source = in_camel_case(in_camel_case(entry).get("source") or entry)
         for kind, key in ((TEMPLATE, "resourceClaimTemplateName"), (CLAIM, "resourceClaimName")):
             if source.get(key):
                 yield kind, str(source[key])
@@ -112,7 +122,7 @@ def hazard(template: Json) -> str | None:
     if any(fields.get("adminAccess") for fields in maps):
         return "it asks for admin access, which opens devices that others are using"
     drivers = (
-        str(_fields(fields["opaque"]).get("driver")) for fields in maps if "opaque" in fields
+        str(in_camel_case(fields["opaque"]).get("driver")) for fields in maps if "opaque" in fields
     )
     if other := next((driver for driver in drivers if not is_gpu_driver(driver)), None):
         return f"its settings for {other} may name an address or a domain of production's"
@@ -133,14 +143,15 @@ def _maps(tree: Any, pod: int) -> Iterator[tuple[int, Json]]:
     """Every map, in camelCase, with the whole pod spec that it is in. Loose traits share 0."""
     if isinstance(tree, Mapping):
         pod = id(tree) if "containers" in tree and "volumes" in tree else pod
-        yield pod, _fields(tree)
+        yield pod, in_camel_case(tree)
         tree = list(tree.values())
     if isinstance(tree, list | tuple):
         for child in tree:
             yield from _maps(child, pod)
 
 
-def _fields(value: Any) -> Json:
+def in_camel_case(value: Any) -> Json:
+    """A map's entries, under the names that Kubernetes has for them. Empty for anything else."""
     if not isinstance(value, Mapping):
         return {}
     return {
@@ -157,7 +168,7 @@ def _items(value: Any) -> list[Any]:
 def _required(holder: Any, suffix: str) -> Iterator[tuple[str, Json]]:
     """The secret and configMap references in `holder` that a pod cannot start without."""
     for kind, key in (("Secret", "secret"), ("ConfigMap", "configMap")):
-        reference = _fields(_fields(holder).get(key + suffix))
+        reference = in_camel_case(in_camel_case(holder).get(key + suffix))
         if reference and not reference.get("optional"):
             yield kind, reference
 
@@ -166,17 +177,18 @@ def _references(fields: Json, sub_paths: Sequence[str]) -> Iterator[_Reference]:
     for key in ("serviceAccountName", "serviceAccount"):
         yield _Reference("ServiceAccount", fields.get(key))
     for item in _items(fields.get("imagePullSecrets")) + _items(fields.get("pullSecrets")):
-        yield _Reference("Secret", _fields(item).get("name", item), {_PULL_KEY: ""})
+        yield _Reference("Secret", in_camel_case(item).get("name", item), {_PULL_KEY: ""})
     for kind, reference in _required(fields.get("valueFrom"), "KeyRef"):
         yield _Reference(kind, reference.get("name"), {str(reference.get("key", "")): VALUE})
     for source in _items(fields.get("envFrom")):
         for kind, reference in _required(source, "Ref"):
             yield _Reference(kind, reference.get("name"))
     if "name" in fields:
-        for source in (fields, *_items(_fields(fields.get("projected")).get("sources"))):
+        for source in (fields, *_items(in_camel_case(fields.get("projected")).get("sources"))):
             for kind, reference in _required(source, ""):
                 items = [
-                    str(_fields(item).get("key", "")) for item in _items(reference.get("items"))
+                    str(in_camel_case(item).get("key", ""))
+                    for item in _items(reference.get("items"))
                 ]
                 name = reference.get("secretName") or reference.get("name")
                 yield _Reference(kind, name, dict.fromkeys(items or sub_paths, ""))

@@ -1,0 +1,177 @@
+"""Decide whether an error in a team's Python comes from the test environment.
+
+If it does, the error becomes one or more named needs, which the team has to accept as assumptions.
+Any other error would happen in production too.
+"""
+
+import dis
+import errno
+import json
+import re
+import socket
+import subprocess
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+from urllib.parse import urlsplit
+
+from .stand_ins import Need, TeamPython
+
+# z2jh's own hub image has these, and the one that is built from packages does not.
+UPSTREAM_ONLY = re.compile(
+    r"(first_?use|ldap|lti|native|null|o|tmp)authenticator|bcrypt|cachetools|google|greenlet|ldap3"
+    r"|mwoauth|onetimepass|psycopg2|pyasn1(_modules)?|pymysql|requests_oauthlib"
+    r"|sqlalchemy_cockroachdb|statsd"
+)
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
+# A host that can be reached refuses the stub credentials. Tornado gives 599 for no answer.
+_REFUSED_STATUSES = (401, 403, 599)
+_HOST_IN_MESSAGE = re.compile(r"(?:host(?:=|:? )'?|connect to (?!host))([\w-]+(?:\.[\w-]+)*)")
+_ABOUT_THE_LOGIN = {"groups", "admin", "auth_state", "get_auth_state"}
+
+
+class Refused(RuntimeError):
+    """A request that the test hub does not send, since it could touch production."""
+
+
+def find(error: BaseException, reads: set[Need], python: TeamPython) -> set[Need]:
+    """Return what the test environment lacked for `error`. Empty if it is the team's own.
+
+    `reads` are the stand-ins that the code read before it failed.
+    """
+    for each in _with_causes(error):
+        if need := _lacking(each, python):
+            return {need}
+    if isinstance(error, NameError):
+        return python.lost.get(error.name, python.lost.get("*", set()))
+    # A wrong value can raise nearly anything, but not these, which a misspelling raises.
+    if isinstance(error, ImportError | SyntaxError) or _is_misspelt_attribute(error):
+        return set()
+    codes = [each.tb_frame.f_code for each in _teams_frames(error, python)]
+    names = {name for code in codes for name in (*code.co_names, *code.co_varnames)}
+    needs = reads.union(*(python.derived.get(name, ()) for name in names))
+    if not needs and names & _ABOUT_THE_LOGIN and _is_deliberate(error, python):
+        change = "Python refused the test user, who may lack a group (see --group)"
+        return {Need("login", "", change)}
+    return needs
+
+
+def describe(error: BaseException, python: TeamPython) -> dict[str, object] | None:
+    """Return the error and the team's line that raised it, or None if no such line did."""
+    if isinstance(error, SyntaxError) and error.filename in python.sources:
+        return {
+            "setting": error.filename,
+            "line": error.lineno,
+            "error": f"SyntaxError: {error.msg}",
+        }
+    for each in _with_causes(error):
+        if frames := _teams_frames(each, python):
+            return {
+                "setting": frames[-1].tb_frame.f_code.co_filename,
+                "line": frames[-1].tb_lineno,
+                "error": f"{type(each).__name__}: {each}",
+            }
+    return None
+
+
+def missing_module(name: str, python: TeamPython) -> Need | None:
+    """None if production's hub cannot import it either."""
+    if python.adds_code or UPSTREAM_ONLY.fullmatch(name.partition(".")[0]):
+        return Need("module", name, "the test hub's image cannot import it")
+    return None
+
+
+def _lacking(error: BaseException, python: TeamPython) -> Need | None:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return missing_module(_module_as_written(error, python), python)
+    if isinstance(error, FileNotFoundError) and error.filename and python.adds_code:
+        return Need("file", str(error.filename), "the test hub has no such file")
+    if isinstance(error, subprocess.CalledProcessError) and re.search(r"\bpip", str(error.cmd)):
+        return Need("command", "pip", "it failed, as it does where no package index is in reach")
+    if isinstance(error, AttributeError) and getattr(error.obj, "is_test_login", False):
+        return Need("authenticator attribute", str(error.name), "the test login has none")
+    if isinstance(error, Refused):
+        return Need("rights", "", "the test hub may change only its own namespace")
+    if type(error).__module__.startswith("kubernetes"):
+        return _lacking_in_cluster(error)
+    if _is_network_error(error):
+        return Need("host", _host(error), "the test hub cannot reach it, or has no credentials")
+    return None
+
+
+def _module_as_written(error: ModuleNotFoundError, python: TeamPython) -> str:
+    """Python names only the first missing package, which would hide a misspelling after it."""
+    for frame in _teams_frames(error, python)[-1:]:
+        instruction = _instruction(frame)
+        if instruction.opname == "IMPORT_NAME" and instruction.argval.startswith(f"{error.name}."):
+            return instruction.argval
+    return str(error.name)
+
+
+def _lacking_in_cluster(error: BaseException) -> Need | None:
+    """Kubernetes also answers 403 for a quota or a policy, and those hold in production too."""
+    status = getattr(error, "status", None)
+    if status == 403 and "cannot " in str(error):
+        return Need("rights", "", "the test hub has only the rights that the chart gives it")
+    if status == 404:
+        about = json.loads(error.body or "{}").get("details", {})
+        subject = "/".join(filter(None, [about.get("kind"), about.get("name")]))
+        return Need("object", subject, "the test hub's namespace has none")
+    return None
+
+
+def _is_network_error(error: BaseException) -> bool:
+    if isinstance(error, socket.gaierror | ConnectionError | socket.timeout):
+        return True
+    if isinstance(error, OSError) and error.errno in _NO_ROUTE:
+        return True
+    if type(error).__module__ == "tornado.web":  # The hub's own answer to the user.
+        return False
+    response = getattr(error, "response", None)
+    statuses = (getattr(error, name, None) for name in ("code", "status"))
+    return any(s in _REFUSED_STATUSES for s in (*statuses, getattr(response, "status_code", None)))
+
+
+def _host(error: BaseException) -> str:
+    for holder in (error, getattr(error, "response", None), getattr(error, "request", None)):
+        url = getattr(holder, "url", None) or getattr(holder, "effective_url", None)
+        if host := urlsplit(str(url or "")).hostname:
+            return host
+    # The socket functions, and the clients above them, call their argument `host`.
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if isinstance(host := frame.f_locals.get("host"), str):
+            return host
+    found = _HOST_IN_MESSAGE.search(str(error))
+    return found[1] if found else ""
+
+
+def _is_misspelt_attribute(error: BaseException) -> bool:
+    return isinstance(error, AttributeError) and error.obj is not None
+
+
+def _is_deliberate(error: BaseException, python: TeamPython) -> bool:
+    """Whether a `raise` statement of the team's made it."""
+    frames = _teams_frames(error, python)
+    return bool(frames) and _instruction(frames[-1]).opname == "RAISE_VARARGS"
+
+
+def _instruction(frame: TracebackType) -> dis.Instruction:
+    instructions = dis.get_instructions(frame.tb_frame.f_code)
+    return [each for each in instructions if each.offset <= frame.tb_lasti][-1]
+
+
+def _teams_frames(error: BaseException, python: TeamPython) -> list[TracebackType]:
+    frames, each = [], error.__traceback__
+    while each:
+        if each.tb_frame.f_code.co_filename in python.sources:
+            frames.append(each)
+        each = each.tb_next
+    return frames
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

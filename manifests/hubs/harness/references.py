@@ -1,0 +1,41 @@
+"""Let a pod start without the Secrets, ConfigMaps and ServiceAccount that only a hook names.
+
+The suite makes stubs for those that it can read from the values and the profiles.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from . import parts
+from .stand_ins import Need
+
+_KINDS = {"secret": "Secret", "configMap": "ConfigMap"}
+_CHANGE = "a hook names it, and the pod started without it"
+
+
+def drop_absent(spec: dict[str, Any], present: set[tuple[str, str]]) -> Iterator[Need]:
+    """`present` has the kind and the name of each object in the test hub's namespace."""
+    for kind, reference in _references(spec):
+        name = reference.get("secretName") or reference.get("name")
+        if (kind, name) not in present and not reference.get("optional"):
+            reference["optional"] = True
+            yield Need(kind, name, _CHANGE, reference.get("key", ""))
+    account = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+    if account != "default" and ("ServiceAccount", account) not in present:
+        spec.pop("serviceAccount", None)
+        spec["serviceAccountName"] = "default"
+        yield Need("ServiceAccount", account, _CHANGE)
+
+
+def _references(spec: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    holders = []
+    for volume in spec.get("volumes", []):
+        holders += [volume, *(volume.get("projected") or {}).get("sources", [])]
+    for container in parts.containers(spec):
+        holders += container.get("envFrom", [])
+        holders += [variable.get("valueFrom") or {} for variable in container.get("env", [])]
+    for holder in holders:
+        for prefix, kind in _KINDS.items():
+            for key in (prefix, f"{prefix}Ref", f"{prefix}KeyRef"):
+                if isinstance(holder.get(key), dict):
+                    yield kind, holder[key]

@@ -1,0 +1,85 @@
+"""Look up what a config needs: in production's namespace, or in the pools file."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from gpu_conformance.evidence.assumptions import Need
+from gpu_conformance.evidence.kube import DATA_KEYS
+from gpu_conformance.kube.client import Kube, KubeError
+from gpu_conformance.pools.model import Pools
+from gpu_conformance.values import references
+from gpu_conformance.values.needs import USER
+
+_IN_A_NAMESPACE = {
+    "claim": "persistentvolumeclaims",
+    "Secret": "secrets",
+    "ConfigMap": "configmaps",
+    "ServiceAccount": "serviceaccounts",
+}
+_CLUSTER_WIDE = {"priority class": "/apis/scheduling.k8s.io/v1/priorityclasses"}
+
+
+class Inventory(Protocol):
+    def has(self, need: Need) -> bool | None:
+        """Return whether production has it, or None if that cannot be told."""
+
+    def describe_absence(self, need: Need) -> tuple[str, str]:
+        """Return where it was looked for, and what to do."""
+
+
+@dataclass(frozen=True)
+class PoolsInventory:
+    """What `snapshot` has recorded, or the team has written, in the pools file."""
+
+    pools: Pools | None
+
+    def has(self, need: Need) -> bool | None:
+        if self.pools is None or USER in need.name:
+            return None
+        if need.kind == "resource":  # Lint then judges the amount.
+            return any(need.subject in pool.resources for pool in self.pools.pools) or None
+        known = self.pools.references
+        with_keys = {"Secret": known.secrets, "ConfigMap": known.config_maps}.get(need.kind)
+        if with_keys is not None:
+            return need.subject in with_keys and need.key in ("", *with_keys[need.subject])
+        names = {"claim": known.claims, "ServiceAccount": known.service_accounts}.get(need.kind)
+        return None if names is None else need.subject in names
+
+    def describe_absence(self, need: Need) -> tuple[str, str]:
+        return (
+            "the pools file's `references`",
+            "Correct the name. If production has it by now, take a new snapshot, or add it there.",
+        )
+
+
+@dataclass(frozen=True)
+class ClusterInventory:
+    kube: Kube
+    namespace: str | None
+    """Production's, from --references-from."""
+    stubs_asked_for: bool
+    """With --stub-references the team has asked for unchecked stubs by name."""
+
+    def has(self, need: Need) -> bool | None:
+        if self.stubs_asked_for and need.kind in references.KINDS:
+            return True
+        if not (collection := self._collection(need)) or USER in need.name:
+            return None
+        if not references.is_name(need.subject):
+            return False
+        try:
+            found = self.kube.get(f"{collection}/{need.subject}")
+        except KubeError as error:
+            if error.status not in (403, 404):
+                raise
+            return False if error.status == 404 else None
+        return not need.key or any(need.key in (found.get(part) or ()) for part in DATA_KEYS)
+
+    def describe_absence(self, need: Need) -> tuple[str, str]:
+        where = "the cluster" if need.kind in _CLUSTER_WIDE else f"the namespace {self.namespace}"
+        return where, "Correct the name, or create it there."
+
+    def _collection(self, need: Need) -> str | None:
+        if self.namespace and need.kind in _IN_A_NAMESPACE:
+            return f"/api/v1/namespaces/{self.namespace}/{_IN_A_NAMESPACE[need.kind]}"
+        return _CLUSTER_WIDE.get(need.kind)
