@@ -268,7 +268,8 @@ class HubApi:
 
         def send_cancels() -> None:
             # Open both connections first, or a TLS handshake would make the cancel late.
-            wait([*cancels, *(in_background(lambda: self.user(user)) for _ in range(2))])
+            wait(cancels)
+            wait([in_background(lambda: self.user(user)) for _ in range(2)])
             cancels.append(in_background(keep_cancelling))
 
         try:

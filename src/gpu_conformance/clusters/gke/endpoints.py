@@ -78,7 +78,8 @@ def access_at_context(
 def _first_answering(
     stack: ExitStack, name: ClusterName, cluster: Json, wanted: str, token: Callable[[bool], str]
 ) -> Access:
-    hosts, findings = enabled(cluster), []
+    hosts = enabled(cluster)
+    findings: list[Finding] = []
     may_come_back = False
     for kind, host in hosts.items():
         if wanted not in ("auto", kind):

@@ -12,8 +12,8 @@ def are_loaded(watch: NamespaceWatch, hub: Pod) -> bool:
     """Return whether the hub has made a user's pod or claim since its container last started."""
     current = next((pod for pod in watch.pods() if pod.uid == hub.uid), None)
     statuses = current.status.get("containerStatuses") or () if current else ()
-    own = (each for each in statuses if each.get("name") == hub.container["name"])
-    running = next(own, {}).get("state", {}).get("running") or {}
+    states = {each.get("name"): each.get("state", {}) for each in statuses}
+    running = states.get(hub.container["name"], {}).get("running") or {}
     if "startedAt" not in running:
         return False
     since = datetime.fromisoformat(running["startedAt"]) + _CLOCK_SKEW
