@@ -10,7 +10,7 @@ from gpu_conformance.errors import ConformanceError, Finding, UsageError
 from gpu_conformance.evidence.cluster import Platform, RealCluster
 from gpu_conformance.evidence.kube import Json
 from gpu_conformance.evidence.pullers import Puller
-from gpu_conformance.hubs import pullers, rejections
+from gpu_conformance.hubs import pullers, rejections, validation
 from gpu_conformance.hubs.base import Rendered
 from gpu_conformance.hubs.helm import Helm, complaint
 from gpu_conformance.lease import Lease
@@ -51,6 +51,7 @@ class Z2jhHub:
         """
         self._durable = durable
         self.pullers: Sequence[Puller] | None = None
+        self._as_written: list[Json] = []
         self._helm, self._chart, self._stand_in, self._keep = helm, chart, stand_in, keep
         self.values: Values | None = values
         self._team = values
@@ -80,6 +81,7 @@ class Z2jhHub:
 
     def install(self, cluster: Cluster, lease: Lease, harness: str, over: bool = False) -> Rendered:
         draft, rendered = self._prepared(cluster.site, lease, harness)
+        validation.validate(cluster.kube, self._as_written, lease.name)
         verb = "upgrade" if over else "install"
         try:
             self._run(verb, lease, draft, env=cluster.kube.environment)
@@ -107,6 +109,8 @@ class Z2jhHub:
                 raise self._rejection(rejections.explain(error, self._team)) from None
         else:
             self.pullers = pullers.of_objects([source.item for source in _split(text, "puller")])
+            objects = (source.item for source in _split(text))
+            self._as_written = validation.select(objects, is_wrapped=bool(self._team.nested))
 
     def _keepable(self) -> set[str]:
         """The names of the adaptations at any kind of site, and of the refused objects."""

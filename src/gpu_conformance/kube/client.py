@@ -85,9 +85,9 @@ class Kube:
         with self._request("GET", path, query) as response:
             return response.read().decode(errors="replace")
 
-    def create(self, path: str, body: Json) -> Json:
+    def create(self, path: str, body: Json, **query: str) -> Json:
         """`path` is the collection's."""
-        return self._call("POST", path, {}, body)
+        return self._call("POST", path, query, body)
 
     def delete(self, path: str, uid: str | None = None, **query: str) -> None:
         """Delete an object or a collection. One that is gone already is no error.
