@@ -50,6 +50,7 @@ def test_the_file_plans_as_the_flags_did_even_from_a_folder_below(tmp_path, caps
         "values_key": ['deploy/pröd "eu".yaml=b', "common.yaml=."],
         "images": "stand-in",
         "pools": "example",
+        "assume": [],
         "expect": {"gpu-1": {"model": "T4", "count": 1}, "gpu-2": {"model": "T4", "count": 2}},
     }
     monkeypatch.chdir("deploy")

@@ -1,12 +1,11 @@
 """What the harness does to user pods, claims and hooks on a real cluster."""
 
-import asyncio
 import json
 import signal
 import subprocess
-from types import SimpleNamespace
 
 import pytest
+from kubernetes.client.exceptions import ApiException
 
 from gpu_conformance import images
 from gpu_conformance.clusters.base import Site
@@ -14,9 +13,11 @@ from gpu_conformance.evidence.cluster import Platform, RealCluster
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.hubs import harness
 from gpu_conformance.lease import RUN_LABEL, Lease
+from gpu_conformance.servers.adapted import needs as read_needs
 from gpu_conformance.values import keeping
-from manifests.hubs.harness import boundary, hooks, on_real, parts, pods
+from manifests.hubs.harness import boundary, on_real, parts, pods
 from tests.builders import pod
+from tests.harness import team
 
 LEASE = Lease("0123abcd", 1000)
 OWN = f"/api/v1/namespaces/{LEASE.name}"
@@ -70,7 +71,8 @@ def test_another_priority_class_is_replaced_unless_it_is_kept():
 )
 def test_only_a_scheduler_that_is_known_to_evict_nobody_stays(name, stays):
     adapted, changed = adapt(pod(schedulerName=name))
-    assert ("schedulerName" in adapted.spec, name not in not_proven(adapted)) == (stays, stays)
+    assert ("schedulerName" in adapted.spec) is stays
+    assert [need.name for need in read_needs(adapted)] == ([] if stays else [f"scheduler {name}"])
     assert adapt(pod(schedulerName=name), kept=changed)[0].spec["schedulerName"] == name
 
 
@@ -261,18 +263,16 @@ def test_the_hub_changes_only_what_a_spawner_needs_in_its_own_namespace(
 
 
 def test_a_hook_that_lacks_rights_is_cut_short_and_one_that_meets_a_quota_fails():
-    class Forbidden(Exception):
-        status = 403
+    hooks = team.modules("hooks").hooks
+    run = facts() | {"python": team.load("pass").python}
 
-    def call(message, run):
-        def hook(spawner):
-            raise Forbidden(message)
+    def call(message):
+        with hooks.forgiving("c.hook", "ada", run):
+            raise ApiException(403, message)
 
-        asyncio.run(hooks.forgiving(hook, "c.hook", run)(SimpleNamespace(user=None)))
-        return run["skipped_hooks"]
-
-    denial = 'User "hub" cannot list resource "nodes"'
-    assert "needs rights" in call(denial, facts())["c.hook"]
-    for message, run in [("exceeded quota", facts()), (denial, facts() | {"real": None})]:
-        with pytest.raises(Forbidden):
-            call(message, run)
+    with pytest.raises(ApiException):
+        call("exceeded quota")
+    assert run["notes"] == {}
+    call('User "hub" cannot list resource "nodes"')
+    notes = run["notes"]["ada"]
+    assert (notes["cut_short"], team.names(notes["needs"])) == (["c.hook"], ["rights"])

@@ -1,8 +1,6 @@
 """What the harness does to a user's pod on its way to Kubernetes."""
 
-import asyncio
 import json
-from types import SimpleNamespace
 
 import pytest
 
@@ -12,10 +10,11 @@ from gpu_conformance.evidence.kube import POOL_LABEL, Pod
 from gpu_conformance.hubs import controls, harness
 from gpu_conformance.lease import Lease
 from gpu_conformance.pools.placement import Demand, unmet_labels
+from gpu_conformance.servers.adapted import needs as read_needs
 from manifests.hubs.harness import pods
-from manifests.hubs.harness.hooks import forgiving
 from tests.builders import pod
 from tests.gpu_nodes.made_up import TAINT, node
+from tests.harness import team
 
 LEASE = Lease("0123abcd", 1000)
 RUN = harness.facts(LEASE, Site(images.BUILT_HUB, False), harness.Options())
@@ -98,33 +97,39 @@ def test_a_host_file_is_not_mounted_and_a_driver_folder_need_not_exist():
 
 
 def test_only_a_hook_that_fails_on_the_login_is_forgiven():
-    run, spawner = RUN | {"skipped_hooks": {}}, SimpleNamespace(user=SimpleNamespace())
-
-    def with_login(spawner, pod):
-        spawner.user.auth_state_reads = 1
-        raise TypeError
-
-    assert asyncio.run(forgiving(with_login, "c.hook", run)(spawner, "pod")) == "pod"
-    adapted, changed = adapt(pod(), **run)
-    assert changed == ["c.hook"]
-    assert json.loads(adapted.annotations["gpu-conformance/not-proven"]) == [
-        "what the rest of c.hook does: it needs a login"
-    ]
-    with pytest.raises(AttributeError):
-        asyncio.run(forgiving(lambda spawner: spawner.tpyo, "c.hook", run)(spawner))
+    hub = team.load("def with_login(state): state['uid']\ndef with_typo(state): state.tpyo")
+    loaded, run = team.modules("hooks"), RUN | {"python": hub.python, "notes": {}}
+    state = loaded.stand_ins.AuthState({"name": "ada"})
+    with pytest.raises(AttributeError), loaded.hooks.forgiving("c.other", "ada", run):
+        hub.scope["with_typo"](state)
+    with loaded.hooks.forgiving("c.hook", "ada", run):
+        hub.scope["with_login"](state)
+    notes = run["notes"]["ada"]
+    assert (notes["cut_short"], team.names(notes["needs"])) == (["c.hook"], ["auth_state uid"])
 
 
 def test_a_mount_with_no_volume_is_mended_only_under_a_wrapper():
     given = pod(container={"volumeMounts": [{"name": "home", "mountPath": "/home/jovyan"}]})
+    assert list(pods.complete(given.raw, RUN)) == []
     assert adapt(given)[0].spec["volumes"] == []
-    assert adapt(given, wrapped=True)[0].spec["volumes"] == [{"name": "home", "emptyDir": {}}]
+    assert team.names(pods.complete(given.raw, RUN | {"wrapped": True})) == ["volume home"]
+    assert adapt(given)[0].spec["volumes"] == [{"name": "home", "emptyDir": {}}]
 
 
-def test_a_sidecar_idles_with_its_resources_unless_it_is_kept():
+def test_a_sidecar_that_has_nothing_of_productions_runs_as_it_is_written():
+    given = pod()
+    given.spec["containers"].append({"name": "sync", "image": "s3", "args": ["up"]})
+    adapted, changed = adapt(given)
+    assert (adapted.spec["containers"], changed) == (given.spec["containers"], [])
+
+
+def test_a_sidecar_that_reaches_out_idles_with_its_resources_unless_it_is_kept():
     given = pod(initContainers=[{"name": "chown", "image": "busybox"}])
-    sidecar = {"name": "sync", "image": "s3", "args": ["up"], "resources": {"limits": {"cpu": 9}}}
+    resources = {"limits": {"cpu": 9}}
+    sidecar = {"name": "sync", "image": "s3", "args": ["s3://homes"], "resources": resources}
     given.spec["containers"].append(sidecar)
     adapted, changed = adapt(given)
+    assert [need.name for need in read_needs(adapted)] == ["container sync", "image s3"]
     assert (adapted.spec["containers"][1]["image"], changed) == (
         images.NOTEBOOK,
         ["container sync"],

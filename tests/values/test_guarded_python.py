@@ -1,28 +1,21 @@
 """The entries that the suite gives the chart, run the way that z2jh runs them."""
 
 import base64
+import sys
+from types import SimpleNamespace
 
 import pytest
 from traitlets.config import Config
 
 from gpu_conformance.values import hub_python, reading
 from gpu_conformance.values.draft import Draft
-
-
-def load(*entries, keep=(), stock=False):
-    config = {str(number): text for number, text in enumerate(entries)}
-    draft = Draft({"hub": {"extraConfig": config}}, {}, keep)
-    hub_python.guard(draft, stock)
-    scope = {"c": Config()}
-    for _, source in sorted(draft.get("hub.extraConfig").items()):
-        exec(source, scope)
-    return scope["c"], scope["c"].GpuConformance.get("skipped", [])
+from tests.harness.team import OWN_IMAGE, load, modules, names
 
 
 def test_entries_that_work_share_their_names_and_report_nothing():
     first = "from __future__ import annotations\ndef size(x: Later): return BASE + x\nBASE = 1"
-    c, skipped = load(first, "c.KubeSpawner.cpu_limit = size(2)")
-    assert (c.KubeSpawner.cpu_limit, skipped) == (3, [])
+    hub = load(first, "c.KubeSpawner.cpu_limit = size(2)")
+    assert (hub.c.KubeSpawner.cpu_limit, hub.python.adaptations, hub.python.needs) == (3, [], set())
 
 
 def test_a_missing_module_costs_only_the_statements_that_need_it():
@@ -33,27 +26,34 @@ def hook(spawner):
 c.KubeSpawner.pre_spawn_hook = hook
 c.KubeSpawner.profile_list = [{"slug": "gpu"}]
 """
-    c, skipped = load(entry, "c.Spawner.post_stop_hook = hook")
-    assert dict(c.KubeSpawner) == {"profile_list": [{"slug": "gpu"}]}
+    hub = load(entry, "c.Spawner.post_stop_hook = hook", hub=OWN_IMAGE)
+    skipped = hub.python.adaptations
+    assert dict(hub.c.KubeSpawner) == {"profile_list": [{"slug": "gpu"}]}
     assert [item["setting"] for item in skipped] == ["hub.extraConfig.0", "hub.extraConfig.1"]
-    assert skipped[0]["change"].endswith("lines 1, 2, 4: the hub's image cannot import team_only")
+    assert "lines 1, 2, 4," in skipped[0]["change"]
+    assert names(hub.python.needs) == ["module team_only"]
 
 
 @pytest.mark.parametrize(
-    "entry",
+    ("entry", "need"),
     [
-        "import os\nc.A.key = os.environ['ONLY_IN_PRODUCTION']",
-        "import os\nraw = os.getenv('ONLY_IN_PRODUCTION', 'hunter2')\nc.A.port = int(raw)",
-        "with open('/only/in/production') as file:\n    c.A.key = file.read()",
-        "def get_config(key): return None\nc.A.x = get_config('custom.of_a_wrapper')['x']",
-        "from team_only import *\nc.A.x = starred",
-        "import team_only\nc.A.x = team_only.x\nc.A.x[0]['y'] = 1",
+        ("import os\nc.A.key = os.environ['ONLY_IN_PRODUCTION']", "variable ONLY_IN_PRODUCTION"),
+        (
+            "import os\nraw = os.getenv('ONLY_IN_PRODUCTION')\nc.A.port = int(raw or 'hunter2')",
+            "variable ONLY_IN_PRODUCTION",
+        ),
+        ("with open('/only/there') as file:\n    c.A.key = file.read()", "file /only/there"),
+        ("import z2jh\nc.A.x = z2jh.get_config('custom.wrapper')['x']", "value custom.wrapper"),
+        ("from team_only import *\nc.A.x = starred", "module team_only"),
+        ("import team_only\nc.A.x = team_only.x\nc.A.x[0]['y'] = 1", "module team_only"),
     ],
 )
-def test_what_only_production_has_is_skipped_without_its_value(entry):
-    c, skipped = load(entry + "\nc.B.after = True")
-    assert (c.B.after, len(skipped)) == (True, 1)
-    assert "hunter2" not in str(skipped)
+def test_what_only_production_has_is_skipped_without_its_value(entry, need, monkeypatch):
+    monkeypatch.setitem(sys.modules, "z2jh", SimpleNamespace(get_config=lambda key: None))
+    hub = load(entry + "\nc.B.after = True", wrapped=True)
+    assert (hub.c.B.after, len(hub.python.adaptations)) == (True, 1)
+    assert names(hub.python.needs) == [need]
+    assert "hunter2" not in str([hub.python.adaptations, hub.python.needs])
 
 
 @pytest.mark.parametrize(
@@ -64,24 +64,26 @@ def test_what_only_production_has_is_skipped_without_its_value(entry):
         ("c.A.x = {}['key']", KeyError),
         ("c.A.x = (", SyntaxError),
         ("c.A.x = [].apend('node.kubernetes.io/gpu')", AttributeError),
+        ("import os\nraw = os.getenv('UNSET_HERE', 'eighty')\nc.A.port = int(raw)", ValueError),
     ],
 )
 def test_a_bug_still_stops_the_hub(entry, error):
     with pytest.raises(error):
-        load(entry)
+        load(entry, wrapped=True)
 
 
 def test_an_import_that_the_stock_image_lacks_stops_a_stock_hub():
     with pytest.raises(ImportError):
-        load("import kubespawnr", stock=True)
-    assert len(load("import ldapauthenticator", stock=True)[1]) == 1
+        load("import kubespawnr")
+    assert names(load("import ldapauthenticator").python.needs) == ["module ldapauthenticator"]
     texts = ("hub: {baseUrl: /}", "hub: {image: {name: ours}}", "jupyterhub: {hub: {baseUrl: /}}")
-    assert [hub_python.is_stock(reading.from_text(text)) for text in texts] == [True, False, False]
+    described = [hub_python.describe_production(reading.from_text(text)) for text in texts]
+    assert [each["adds_code"] for each in described] == [False, True, True]
 
 
 def test_a_kept_entry_is_not_guarded():
     with pytest.raises(ImportError):
-        load("import team_only", keep=["hub.extraConfig.0"])
+        load("import team_only", hub=OWN_IMAGE, keep=["hub.extraConfig.0"])
 
 
 def test_a_file_in_the_config_folder_is_guarded_too():
@@ -91,9 +93,9 @@ def test_a_file_in_the_config_folder_is_guarded_too():
         "module": {"mountPath": "/srv/module.py", "stringData": "import team_only"},
     }
     draft = Draft({"hub": {"extraFiles": files}}, {})
-    hub_python.guard(draft)
+    hub_python.guard(draft, {"adds_code": True})
     exec(draft.get("hub.extraFiles.a.stringData"), scope := {"c": Config()})
-    assert scope["c"].GpuConformance.skipped[0]["setting"] == "hub.extraFiles.a"
+    assert scope[modules().guard.STATE].adaptations[0]["setting"] == "hub.extraFiles.a"
     assert draft.get("hub.extraFiles.module") == files["module"]
 
 
@@ -102,12 +104,8 @@ def test_the_harness_runs_last_and_a_class_that_is_absent_is_replaced():
     theirs = (
         "c.JupyterHub.spawner_class = 'team_only.Spawner'; c.JupyterHub.proxy_class = 'default'"
     )
-    draft = Draft({"hub": {"extraConfig": {"été": theirs}}}, {})
-    hub_python.finish(draft, "seen = dict(c.JupyterHub)")
-    scope = {"c": Config()}
-    for _, source in sorted(draft.get("hub.extraConfig").items()):
-        exec(source, scope)
-    assert scope["seen"] == {"spawner_class": "kubespawner.KubeSpawner", "proxy_class": "default"}
-    assert [s["setting"] for s in scope["c"].GpuConformance.skipped] == [
-        "c.JupyterHub.spawner_class"
-    ]
+    hub = load(hub={**OWN_IMAGE, "extraConfig": {"été": theirs}}, finish=True)
+    stock = {"spawner_class": "kubespawner.KubeSpawner", "proxy_class": "default"}
+    assert hub.scope["seen"] == stock
+    assert [each["setting"] for each in hub.python.adaptations] == ["c.JupyterHub.spawner_class"]
+    assert names(hub.python.needs) == ["class team_only.Spawner"]
