@@ -180,8 +180,9 @@ class MemoryKube(Kube):
         if body["metadata"]["resourceVersion"] != item["metadata"]["resourceVersion"]:
             raise KubeError("the object has been modified", 409)
         self.writes.append(("patch", *_parts(path)[2:], body))
-        item["metadata"].setdefault("labels", {}).update(body["metadata"]["labels"])
-        item["spec"].update(body["spec"])
+        labels = item["metadata"].get("labels", {}) | body["metadata"]["labels"]
+        item["metadata"]["labels"] = {key: text for key, text in labels.items() if text is not None}
+        item.setdefault("spec", {}).update(body.get("spec", {}))
         self._store(path, item)
         self._reclaim()
 

@@ -25,6 +25,9 @@ def users(monkeypatch):
     """The running hub's test users."""
     found = []
     monkeypatch.setattr(leftovers.running, "leftovers", lambda *args: found)
+    monkeypatch.setattr(
+        leftovers.running, "has_user", lambda *args: args[-1] in [user.name for user in found]
+    )
     return found
 
 
@@ -111,12 +114,21 @@ def test_the_hub_is_asked_whose_an_unlabelled_test_users_pod_is(kube, clean, use
     assert (clean(*CLUSTER, "--run", LIVE.run).status, users) == (0, [])
 
 
-def test_a_claim_stays_while_its_user_does(kube, clean, users):
-    def refuse():
+def test_a_kept_users_claim_and_volume_stay_and_are_no_longer_the_runs(kube, clean, monkeypatch):
+    monkeypatch.setattr(leftovers.running, "has_user", lambda *args: True)
+    kube.add_volume(kube.add_claim(TEST_USER, "jhub", lease=EXPIRED), "Retain")
+    before = set(kube.objects)
+    assert clean(*HUB).status == 0
+    assert (set(kube.objects), len(kube.writes)) == (before, 1)
+    assert clean(*HUB).out == "Found nothing to remove\n"
+
+
+def test_a_claim_stays_while_the_hub_cannot_be_asked_for_its_user(kube, clean, monkeypatch):
+    def refuse(*args):
         raise ConformanceError("the hub is away")
 
+    monkeypatch.setattr(leftovers.running, "has_user", refuse)
     kube.add_claim(TEST_USER, "jhub", lease=EXPIRED)
-    users.append(Leftover("hub user", TEST_USER, EXPIRED, refuse))
     assert (clean(*HUB).status, kube.writes) == (1, [])
 
 

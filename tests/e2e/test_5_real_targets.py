@@ -201,22 +201,32 @@ def test_a_shared_claim_outlasts_runs_and_clean_and_the_kept_user_is_used_again(
 
 def test_red_runs_never_exit_a_hub_that_real_users_have_brought_close(production, tmp_path):
     """The fixture checks the hub's pod and its restarts."""
-    broken = {"profile": "gpu-refused", "by": "account"}
-    options = [*production.running(), "--profile=gpu-refused,by=account", "-k", "spawns"]
-    assert production.api.add_user("bob")
-    for attempt in ("first", "second"):
-        # The limit is five. The second four would reach it, had the first run left its failure.
-        for _ in range(4):
-            production.api.start_server("bob", broken)
-            until(lambda: production.api.failed_spawn("bob"))
-        result = run(tmp_path / attempt, *options)
-        assert result.status == 1
-        assert ("SPN-1", "gpu-refused,by=account") in result.failures
-        assert "absent" in result.results("failed")["SPN-1", "gpu-refused,by=account"]["message"]
+    variant, api = "gpu-refused,by=account", production.api
+    options = [*production.running(), f"--profile={variant}", "-k", "spawns"]
+
+    def fail_as_a_real_user(times):
+        for _ in range(times):
+            api.start_server("bob", {"profile": "gpu-refused", "by": "account"})
+            until(lambda: api.failed_spawn("bob"))
+
+    assert api.add_user("bob")
+    fail_as_a_real_user(3)
+    red = run(tmp_path / "red", *options)
+    assert red.status == 1
+    assert "absent" in red.results("failed")["SPN-1", variant]["message"]
+
+    # The limit is five. These four would reach it, had the run left a failure on the count.
+    fail_as_a_real_user(4)
+    refused = run(tmp_path / "refused", *options)
+    assert refused.results("inconclusive")["SPN-1", variant]["causes"] == ["hub-failure-limit"]
     log = "\n".join(production.hub_log())
     assert "4 consecutive spawns failed" in log
     assert "Aborting due to" not in log
 
+    api.start_server("bob", {"profile": "cpu"})  # Its success resets the count.
+    until(lambda: api.server("bob")["ready"])
+    api.stop_server("bob")
+    until(lambda: api.server("bob") is None)
     assert production.api.delete_user("bob")
     until(lambda: not production.watch.claims("bob"))
     production.delete_kept_users()

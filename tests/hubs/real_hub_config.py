@@ -14,12 +14,17 @@ c = get_config()  # noqa: F821
 spawns = []
 deleted = []
 released = set()
+default = {"profile": "works"}
 
 
 class Spawner(SimpleLocalProcessSpawner):
+    @property
+    def profile(self):
+        return self.user_options.get("profile") or default["profile"]
+
     async def start(self):
         spawns.append(self.user.name)
-        profile = self.user_options.get("profile") or self.user.settings.get("default", "works")
+        profile = self.profile
         if profile == "refused":
             await asyncio.sleep(0.5)  # Kubernetes takes a moment to refuse a pod.
         if profile == "works":
@@ -38,9 +43,10 @@ class Spawner(SimpleLocalProcessSpawner):
         deleted.append(self.user.name)
 
     async def progress(self):
-        if self.user.settings.get("default") == "fails":
-            return  # No pod, so no event.
-        yield {"message": "no room", "raw_event": {"reason": "FailedScheduling"}}
+        if self.profile == "works":
+            yield {"message": "it has a node", "raw_event": {"reason": "Scheduled"}}
+        elif self.profile == "hangs":
+            yield {"message": "no room", "raw_event": {"reason": "FailedScheduling"}}
 
 
 class Inside(apihandlers.APIHandler):
@@ -54,6 +60,7 @@ class Inside(apihandlers.APIHandler):
     def put(self):
         body = self.get_json_body()
         released.update(body.pop("release", ()))
+        default["profile"] = body.pop("default", default["profile"])
         self.settings.update(body)
 
 

@@ -102,7 +102,7 @@ def test_a_server_that_its_user_starts_while_the_hub_is_busy_is_not_ours(scripte
     taken = answer(200, {"servers": {"": {"pending": "spawn"}}})
     api, front = scripted(*free, refusal(429, "full"), *free, taken)
     with pytest.raises(HubError, match="already has a server"):
-        api.start_server("ada", {})
+        api.start_server("ada", {"profile": "gpu"})
     assert (front.count("POST", "/server"), api.has_started("ada")) == (1, False)
 
 

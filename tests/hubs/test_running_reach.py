@@ -341,6 +341,13 @@ def test_clean_deletes_a_user_only_with_its_own_claim(hub, claim, year, evidence
     assert found.kind == ("hub user" if is_deleted else "server of the hub user")
 
 
+def test_clean_asks_the_hub_whether_a_claims_user_is_still_there(hub):
+    hub[f"users/{NAMES[0]}"] = {"name": NAMES[0]}
+    with ExitStack() as stack:
+        place = stack, Settings(hub_namespace="jhub"), Cluster.with_hub(), True
+        assert [running.has_user(*place, name) for name in NAMES[:2]] == [True, False]
+
+
 def test_a_hub_that_clean_finds_by_itself_is_not_sent_the_users_token(hub, monkeypatch):
     monkeypatch.setenv(tokens.VARIABLE, "the-token-of-another-hub")
     with ExitStack() as stack:

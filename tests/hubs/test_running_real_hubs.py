@@ -1,6 +1,7 @@
 """Whole runs' spawns against real JupyterHub 4, 5 and 6, as with --hub-url alone."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -11,12 +12,14 @@ from gpu_conformance.errors import ConformanceError
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import users
 from gpu_conformance.hubs.base import Hub
+from gpu_conformance.hubs.running import failure_count
 from gpu_conformance.hubs.terms import Terms
 from gpu_conformance.lease import Lease
 from gpu_conformance.servers.breaker import UnsafeToSpawn
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.servers.spawn import SpawnFailed
 from gpu_conformance.settings import Settings
+from tests.builders import pod
 from tests.hubs.real_hubs import NAMES, VERSIONS, Spec, running, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -97,6 +100,30 @@ def test_a_hub_on_which_nothing_starts_gets_one_failure_however_many_runs_come(h
     assert all(isinstance(error, UnsafeToSpawn) for error in errors)
     assert all("no such GPU" in str(error) for error in errors)
     assert hub.failures == 1
+
+
+def test_the_log_tells_that_a_hub_is_one_failure_from_its_exit_until_a_server_starts(hub, make):
+    def is_one_short():
+        kube = SimpleNamespace(text=lambda *_, **__: (hub.folder / "hub.log").read_text())
+        return failure_count.is_one_short_of_limit(kube, pod("hub"))
+
+    api = make.api(hub.url, hub.admin_token)
+    hub.configure(failure_count=LIMIT - 2)
+    hub.admin("POST", "users/ada/server", {"profile": "fails"})
+    assert wait_for(is_one_short)
+    api.start_server("ada", {"profile": "works"})
+    wait_for(lambda: api.server("ada")["ready"])
+    assert (is_one_short(), hub.failures) == (False, 0)
+    api.stop_server("ada")
+
+
+def test_clean_may_find_the_same_user_twice(hub, make):
+    api = make.api(hub.url, hub.token)
+    assert users.TestUsers(api, NAMES, Lease.lasting(600)).create(NAMES[2])
+    found = [users.leftovers(api, [NAMES[2]], lambda *_: False)[0] for _ in range(2)]
+    for leftover in found:
+        leftover.remove()
+    assert users.TestUsers(api, NAMES, Lease.lasting(600)).kept_since(NAMES[2])
 
 
 def log_in(hub, name):

@@ -46,7 +46,8 @@ def mounting(*names):
 
 
 @pytest.mark.parametrize(
-    ("limit", "sent", "resets"), [(5, 6, 3), (None, 6, 7), (2, 6, 7), (1, 0, 0), (0, 6, 0)]
+    ("limit", "sent", "resets"),
+    [(5, 6, 3), (3, 6, 7), (None, 6, 7), (2, 6, 7), (1, 0, 0), (0, 6, 0)],
 )
 def test_failed_spawns_stay_below_the_hubs_limit(scripted, pool_for, limit, sent, resets):
     def fail(profile):
@@ -68,6 +69,14 @@ def test_failed_spawns_stay_below_the_hubs_limit(scripted, pool_for, limit, sent
         in_a_row = Counter(resets_before_each)
         assert max(in_a_row.values()) <= breaker.allowance(limit)
         assert 0 < min(in_a_row) <= max(in_a_row) < scripted.resets
+
+
+def test_a_hub_that_is_one_failure_from_its_exit_gets_no_spawn_at_all(scripted):
+    hub = scripted.hub(is_production=True, failure_limit=5, is_one_short_of_limit=lambda: True)
+    with pytest.raises(Inconclusive) as error:
+        ServerPool(hub, Settings(), {}).acquire(SIX[0])
+    assert error.value.findings[0].id == "hub-failure-limit"
+    assert (scripted.calls, scripted.resets) == ([], 0)
 
 
 def test_a_reset_does_not_last(scripted, pool_for, monkeypatch):

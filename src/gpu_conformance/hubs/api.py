@@ -25,6 +25,8 @@ from gpu_conformance.net.endpoint import Endpoint, check_token, redact
 __all__ = ["FailedSpawn", "HubApi", "HubError", "MaybeCreated", "release"]
 
 _CANCELS_SINCE = (5, 1)
+# From this version on, an empty request spawns the user's last profile, and not the default one.
+_REUSES_OPTIONS_SINCE = (6,)
 # A cancel that overtakes its spawn's request does nothing, so it is repeated.
 _MOST_CANCELS = 10
 _CANCEL_PAUSE_SECONDS = 0.01
@@ -318,13 +320,16 @@ class HubApi:
             check_free()
             before_request()
 
+        body = dict(options)
+        if not body and release(self.version) >= _REUSES_OPTIONS_SINCE:
+            body = {"user_options": {}}
         path, refused = f"{_path(user)}/server", False
         before_request()
         try:
             self._transport.call_once(
                 "POST",
                 path,
-                dict(options),
+                body,
                 settled=has_begun,
                 before_repeat=before_repeat,
                 cancel=cancel,

@@ -51,3 +51,5 @@ class Terms:
     """The one that is least likely to fail. Its spawn resets the hub's count of failed spawns."""
     has_loaded_reflectors: Callable[[], bool] = lambda: False
     """Whether KubeSpawner is known to have begun a spawn since the hub started."""
+    is_one_short_of_limit: Callable[[], bool] = lambda: False
+    """Whether the hub's log says that the next failed spawn will exit it."""

@@ -301,6 +301,9 @@ def _remove(
     api: HubApi, model: Json, lease: Lease, may_delete: Callable[[Json, Lease], bool]
 ) -> None:
     name = model["name"]
+    notes = api.notes(name)
+    if _KEPT in notes.values() and _holder(notes) is None:
+        return  # The hub was searched both by its URL and by its namespace.
     # Before the server stops, since its pod is the evidence.
     give_up = _delete if may_delete(model, lease) else _keep
     deadline = time.monotonic() + _REMOVAL_SECONDS

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -45,25 +45,6 @@ class Found:
         self.attempt(lambda: self.leftovers.extend(search()))
 
 
-class _HubUsers:
-    """The test users that runs hold on one hub, and which of them have been removed."""
-
-    def __init__(self, found: Found, search: Callable[[], list[Leftover]]) -> None:
-        users = found.attempt(search)
-        self._is_searched = users is not None
-        self._remaining = {user.name for user in users or ()}
-        found.leftovers += [replace(u, remove=partial(self._remove, u)) for u in users or ()]
-
-    def check_gone(self, name: str) -> None:
-        """KubeSpawner does not create a user's claim twice, so a user who stays needs theirs."""
-        if not self._is_searched or name in self._remaining:
-            raise ConformanceError(f"its user {name} may still be on the hub, and would need it")
-
-    def _remove(self, user: Leftover) -> None:
-        user.remove()
-        self._remaining.discard(user.name)
-
-
 def find(stack: ExitStack, settings: Settings, only: str | None = None) -> Found:
     """Only reads. A place that cannot be searched does not hide the others.
 
@@ -95,9 +76,10 @@ def find(stack: ExitStack, settings: Settings, only: str | None = None) -> Found
         through_tunnel = {"hub_namespace": namespace, "hub_url": TUNNEL}
         hub = settings if is_named else settings.model_copy(update=through_tunnel)
         # The hub stops a server in good order, so its users come before their pods.
-        users = _HubUsers(found, partial(running.leftovers, stack, hub, kube, seen_users, is_named))
+        found.add(partial(running.leftovers, stack, hub, kube, seen_users, is_named))
         found.add(partial(cluster.pods, namespace))
-        found.add(partial(cluster.claims, namespace, users.check_gone))
+        has_user = partial(running.has_user, stack, hub, kube, is_named)
+        found.add(partial(cluster.claims, namespace, has_user))
     found.add(cluster.volumes)
     found.add(cluster.cluster_objects)
     return found

@@ -34,6 +34,8 @@ class ClusterSearch:
         """By namespace. None if namespaces could not be listed."""
         self._claims: dict[str, Lease] = {}
         """Those of test users in the hubs' namespaces, by uid."""
+        self._kept_claims: set[str] = set()
+        """The uids of those that stay with their users after all."""
         self.lost: ConformanceError | None = None
         """Why the cluster is out of reach. Nothing more is then asked of it."""
 
@@ -71,14 +73,14 @@ class ClusterSearch:
         for path, item, lease in self._of_users(namespace, "pod", "pods"):
             yield self._leftover("pod", path, item, lease, partial(self._remove_pod, path))
 
-    def claims(self, namespace: str, check_user: Callable[[str], None]) -> Iterator[Leftover]:
-        """`check_user` raises unless the claim's user is gone from the hub."""
+    def claims(self, namespace: str, has_user: Callable[[str], bool]) -> Iterator[Leftover]:
+        """`has_user` asks the hub whether a claim's user is still there."""
         for path, item, lease in self._of_users(namespace, "claim", "persistentvolumeclaims"):
             if not homes.is_personal(item):
                 _leave("claim", item)
                 continue
             self._claims[item["metadata"]["uid"]] = lease
-            remove = partial(self._remove_claim, path, lease, check_user)
+            remove = partial(self._remove_claim, path, lease, has_user)
             yield self._leftover("claim", path, item, lease, remove)
 
     def volumes(self) -> Iterator[Leftover]:
@@ -162,10 +164,18 @@ class ClusterSearch:
         self._delete(path, item, gracePeriodSeconds="1")
 
     def _remove_claim(
-        self, path: str, lease: Lease, check_user: Callable[[str], None], item: Json
+        self, path: str, lease: Lease, has_user: Callable[[str], bool], item: Json
     ) -> None:
-        check_user(homes.made_for(item) or "")
         name, uid = item["metadata"]["name"], item["metadata"]["uid"]
+        user = homes.made_for(item) or ""
+        if has_user(user):
+            # KubeSpawner does not create a user's claim twice, so a user who stays needs theirs.
+            version = item["metadata"]["resourceVersion"]
+            about = {"labels": dict.fromkeys(lease.labels), "resourceVersion": version}
+            self._kube.patch_if_there(path, {"metadata": about})
+            self._kept_claims.add(uid)
+            progress.say(f"Keeping the claim {name} without the run's labels: {user} needs it")
+            return
         pods = self._list(f"{removal.NAMESPACES}/{item['metadata']['namespace']}/pods")
         for pod in map(Pod, pods):
             if name in pod.claim_names and Lease.of_labels(pod.labels) != lease:
@@ -175,6 +185,9 @@ class ClusterSearch:
 
     def _release(self, lease: Lease, item: Json) -> None:
         claim, uid = volumes.claim_of(item), item["metadata"]["uid"]
+        if claim.get("uid") in self._kept_claims:
+            progress.say(f"Keeping the volume {item['metadata']['name']} with its claim")
+            return
         if claim.get("namespace") == lease.name:
             holder = find(self._kube, f"{removal.NAMESPACES}/{lease.name}")
         elif claim.get("namespace") in self.hub_namespaces:

@@ -3,6 +3,9 @@
 A hub counts every user's failed spawns, and exits when the count reaches its limit. It does not
 tell the count, which may be one short of the limit at any time. A spawn that succeeds, or that is
 cancelled, sets it to zero. So a spawn under test is sent only just after such a reset.
+
+The reset is a spawn too, and can fail. It is therefore not sent while the hub's log says that one
+more failure would exit the hub.
 """
 
 import contextlib
@@ -30,10 +33,14 @@ _LIFT_THE_LIMIT = "With hub.consecutiveFailureLimit: 0, no failed spawn exits th
 
 
 def allowance(failure_limit: int | None) -> float:
-    """Return how many spawns may be in flight after a reset."""
+    """Return how many spawns may be in flight, or may fail, between two resets."""
     if failure_limit is None:
         return 1
-    return min(_MOST_IN_FLIGHT, failure_limit - 1) if failure_limit else math.inf
+    if failure_limit == 0:
+        return math.inf
+    if failure_limit <= 2:
+        return failure_limit - 1
+    return min(_MOST_IN_FLIGHT, failure_limit - 2)  # The next reset may fail as well.
 
 
 class UnsafeToSpawn(Inconclusive):
@@ -128,6 +135,11 @@ class Breaker:
                 f"JupyterHub {hub.api.version} cannot cancel a spawn, and has no profile without "
                 "a GPU whose start would reset its count of failed spawns",
                 "Upgrade it to 5.1 or later.",
+            )
+        if hub.terms.is_one_short_of_limit():
+            raise UnsafeToSpawn(
+                "its log says that it will exit at the next failed spawn",
+                "Start one server that works, which resets the hub's count, or restart the hub.",
             )
         counted = [server for server in self._update() if self._has_ended(server)]
         with contextlib.ExitStack() as stack:

@@ -61,6 +61,7 @@ def open_hub(run: Opening) -> Hub:
         check=partial(health.check, reached.hub_watch, reached.hub_pod, is_own=False),
         safest_variant=reached.safest_variant,
         has_loaded_reflectors=reached.has_loaded_reflectors,
+        is_one_short_of_limit=reached.is_one_short_of_limit,
     )
     hub = Hub(
         reached.watch.namespace if reached.watch else settings.hub_namespace or "",

@@ -25,7 +25,7 @@ def binding(account, kind, role, namespace=None):
 
 def objects(hub_namespace):
     """To apply in the hub's namespace."""
-    names = ("deployer", "watcher", "revocable", "nobody")
+    names = ("deployer", "watcher", "cleaner", "revocable", "nobody")
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         *(
@@ -35,7 +35,9 @@ def objects(hub_namespace):
         *files.read_yaml(ROLES / "deploy.yaml"),
         *files.read_yaml(ROLES / "running-hub.yaml"),
         binding("deployer", "ClusterRole", "gpu-conformance"),
-        # For --references-from.
+        # For --references-from: the shipped role, and the rule for Secrets that a team adds.
+        *files.read_yaml(ROLES / "references.yaml"),
+        binding("deployer", "Role", "gpu-conformance-references", hub_namespace),
         {
             "apiVersion": f"{RBAC}/v1",
             "kind": "Role",
@@ -45,6 +47,8 @@ def objects(hub_namespace):
         binding("deployer", "Role", "references", hub_namespace),
         binding("watcher", "Role", "gpu-conformance", hub_namespace),
         binding("watcher", "ClusterRole", "gpu-conformance-viewer"),
+        binding("cleaner", "ClusterRole", "gpu-conformance"),
+        binding("cleaner", "Role", "gpu-conformance", hub_namespace),
         binding("revocable", "Role", "gpu-conformance", hub_namespace),
     ]
 

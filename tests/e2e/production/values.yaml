@@ -77,6 +77,12 @@ singleuser:
         pvc_name: homes
         volumes: [{name: shared-home, persistentVolumeClaim: {claimName: homes}}]
         volume_mounts: []
+    # KubeSpawner remembers a user's claim. This gives the first test user its own one back.
+    - display_name: One GPU, and the first test user's home
+      slug: gpu-own
+      kubespawner_override:
+        extra_resource_limits: {nvidia.com/gpu: 1}
+        pvc_name: claim-gpu-conformance-1
     # It fits only if the placeholder gives way.
     - display_name: Three GPUs
       slug: gpu-3

@@ -11,7 +11,7 @@ from gpu_conformance.evidence.pullers import Puller
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs import pullers, users
 from gpu_conformance.hubs.api import HubApi, HubError
-from gpu_conformance.hubs.running import accounts, homes, logins, offer, reflectors
+from gpu_conformance.hubs.running import accounts, failure_count, homes, logins, offer, reflectors
 from gpu_conformance.hubs.running.connection import Connection
 from gpu_conformance.hubs.users import Users
 from gpu_conformance.kube.client import Kube
@@ -44,6 +44,7 @@ class Reached:
     """How many failed spawns in a row exit the hub. 0 if none do, and None if it is unknown."""
     safest_variant: Variant
     has_loaded_reflectors: Callable[[], bool] = field(repr=False)
+    is_one_short_of_limit: Callable[[], bool] = field(repr=False)
     not_proven: list[str]
     problems: list[Finding]
     pullers: Sequence[Puller] | None = None
@@ -87,6 +88,9 @@ def reach(
             return False
         return reflectors.are_loaded(watch, release.hub)
 
+    def is_one_short_of_limit() -> bool:
+        return bool(kube and release and failure_count.is_one_short_of_limit(kube, release.hub))
+
     where = f" in the namespace {release.namespace}" if release else ""
     way = f" at {door.address.url}" if door.address.source else ", through a tunnel"
     return Reached(
@@ -103,6 +107,7 @@ def reach(
         offered.failure_limit,
         offer.safest_variant(offered),
         has_loaded_reflectors,
+        is_one_short_of_limit,
         [*not_proven, *door.address.not_proven],
         problems,
         pullers.live(kube, release.namespace, release.values) if kube and release else None,
@@ -131,6 +136,14 @@ def leftovers(
         connection.problems.append(accounts.no_scopes(whoami, wanted[0]))
         raise connection.failure()
     return users.leftovers(api, names, partial(_may_delete, kube, settings.hub_namespace))
+
+
+def has_user(
+    stack: ExitStack, settings: Settings, kube: Kube | None, is_named: bool, name: str
+) -> bool:
+    """Return whether the hub has this user now. Raise if it cannot be asked."""
+    connection = Connection(stack, settings, kube, is_named=is_named)
+    return connection.api(connection.door(None, None)).user(name) is not None
 
 
 def _may_delete(kube: Kube | None, namespace: str | None, model: Json, lease: Lease) -> bool:
