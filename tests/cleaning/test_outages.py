@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import trustme
 
-from gpu_conformance import progress, signals
+from gpu_conformance import cli, leftovers, progress, signals
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.hubs import removal
 from gpu_conformance.kube import client, kubeconfig, watch
@@ -151,6 +151,27 @@ def test_a_run_is_removed_after_an_outage_of_many_minutes(
     assert minutes.passed >= FAILED_REQUESTS
     assert kube.state() == production
     assert any(outage.KUBERNETES in line for line in said)
+
+
+@pytest.mark.parametrize("begins_at", ["namespaces", "priorityclasses/"])
+def test_the_clean_command_outlasts_an_outage_too(
+    kube, server, connect, minutes, monkeypatch, begins_at
+):
+    production = kube.state()
+    lease = Lease.lasting(3600)
+    kube.add_run(lease)
+
+    def away_for_twelve_minutes(method, path):
+        if minutes.passed >= FAILED_REQUESTS or not (minutes.passed or begins_at in path):
+            return None
+        minutes.passed += 1
+        return 503
+
+    server.fault = away_for_twelve_minutes
+    connection = SimpleNamespace(kube=connect(server.url))
+    monkeypatch.setattr(leftovers.real, "connect", lambda *args: connection)
+    assert cli.main(["clean", "--cluster=context:prod", "--run", lease.run]) == 0
+    assert (minutes.passed, kube.state()) == (FAILED_REQUESTS, production)
 
 
 def test_refused_connections_are_outlasted(connect, unused_port):

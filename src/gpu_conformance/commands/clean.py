@@ -10,6 +10,7 @@ from gpu_conformance.commands import counted, explained, one_line
 from gpu_conformance.errors import ConformanceError, UsageError
 from gpu_conformance.hubs.removal import run_of
 from gpu_conformance.lease import PREFIX, Lease, Leftover
+from gpu_conformance.net import outage
 from gpu_conformance.settings import Settings
 
 
@@ -17,7 +18,7 @@ def run(settings: Settings, only: str | None = None) -> int:
     """With `only`, a run's id or name, that run's things go now and no others."""
     if only is not None and not (only := run_of(PREFIX + only.removeprefix(PREFIX))):
         raise UsageError(f"--run takes the 8 hexadecimal digits that follow {PREFIX} in its names")
-    with ExitStack() as stack, progress.heard_by(_say):
+    with progress.heard_by(_say), outage.cleaning_up(), ExitStack() as stack:
         found = leftovers.find(stack, settings, only)
         for error in found.errors:
             _complain(error)

@@ -17,6 +17,7 @@ from gpu_conformance.kube import volumes
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.kube.objects import find, is_out_of_reach, tolerating
 from gpu_conformance.lease import PREFIX, RUN_LABEL, Lease, Leftover
+from gpu_conformance.net import outage
 
 PATIENCE_SECONDS = 60
 
@@ -199,10 +200,10 @@ class ClusterSearch:
         volumes.release(self._kube, lambda volume: volume["metadata"]["uid"] == uid, lease)
 
     def _delete(self, path: str, item: Json, **query: str) -> None:
-        uid, deadline = item["metadata"]["uid"], time.monotonic() + PATIENCE_SECONDS
+        uid, deadline = item["metadata"]["uid"], outage.clock() + PATIENCE_SECONDS
         self._kube.delete(path, uid, **query)
         while left := find(self._kube, path, uid):
-            if time.monotonic() >= deadline:
+            if outage.clock() >= deadline:
                 holders = ", ".join(left["metadata"].get("finalizers") or ["its node"])
                 raise ConformanceError(f"it still waits for {holders} after {PATIENCE_SECONDS} s")
             time.sleep(_POLL_SECONDS)
