@@ -32,9 +32,12 @@ def test_spawns(server: Server, hub: Hub) -> None:
     """A variant starts within the hub's own timeouts, and its pod is the one asked for."""
     differences = server.differences
     if differences and hub.dynamic and not server.variant.defects:
-        # The team's Python may change the pod on purpose, so compare only the recorded options.
-        options = server.wait().model.get("user_options") or {}
-        differences = list(identity.differences(server.variant, None, options))
+        started = server.wait()
+        options = started.model.get("user_options") or {}
+        dropped = identity.dropped_options(server.variant, started.pod, options)
+        fix = "Have options_from_form return the profile and its choices, as KubeSpawner's does."
+        fail_on(Finding("spawn-form-broken", each, fix) for each in dropped[:1])
+        return
     assert not differences, f"the pod is not {server.variant.id}: {'; '.join(differences)}"
 
 

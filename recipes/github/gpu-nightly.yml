@@ -62,7 +62,8 @@ jobs:
             --baseline "$RUNNER_TEMP/baseline" --report-dir "$RUNNER_TEMP/report" \
             2>&1 | tee "$RUNNER_TEMP/run.log" || status=$?
           # One night's stock-out wakes nobody. With the baseline, one that repeats is a failure.
-          if [ "$status" -eq 75 ]; then
+          # An assumption that is not listed would come back every night, so it fails at once.
+          if [ "$status" -eq 75 ] && ! grep -qs '"accepted": false' "$RUNNER_TEMP/report/report.json"; then
             echo "::warning::Inconclusive: nothing failed, but the summary names what was not tested."
             status=0
           fi

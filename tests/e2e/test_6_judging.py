@@ -42,8 +42,9 @@ def test_faults_in_the_form_the_hooks_and_the_replaced_parts_fail(run, tmp_path)
     assert failed.keys() == {"gpu-typo", "gpu-dropped", "gpu-volume", "gpu-sidecar"}
     assert failed["gpu-typo"]["causes"] == ["hub-python-error"]
     assert "line 5 of hub.extraConfig.a" in failed["gpu-typo"]["findings"][0]["evidence"]
+    assert failed["gpu-dropped"]["causes"][0] == "spawn-form-broken"
     assert "nfs.server" in failed["gpu-volume"]["message"]
-    assert failed["gpu-sidecar"]["causes"] == ["image-pull-failed"]
+    assert failed["gpu-sidecar"]["causes"] == ["image-not-pullable"]
     assert ("SPN-2", "gpu-sound") in result.results("passed")
     assert result.report["assumptions"] == []
 

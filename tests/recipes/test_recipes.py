@@ -1,5 +1,7 @@
 """The recipes' scripts, around a program that only notes its arguments; and their wiring."""
 
+import dataclasses
+import json
 import os
 import subprocess
 import tomllib
@@ -8,6 +10,7 @@ import pytest
 
 from gpu_conformance import bundled, files, modes, settings
 from gpu_conformance.cache import Cache
+from gpu_conformance.evidence.assumptions import Assumption
 from gpu_conformance.kube import kubeconfig
 from gpu_conformance.reports import folder, json_report
 from gpu_conformance.tools import conda, programs
@@ -66,6 +69,15 @@ def test_only_the_nightly_workflow_forgives_an_inconclusive_run(step, status, at
     for workflow, wanted in (("pull-request", status), ("nightly", at_night)):
         ended, output, _ = step(workflow, "Run", status)
         assert (ended, "Inconclusive" in output) == (wanted, status == 75)
+
+
+@pytest.mark.parametrize(("accepted", "status"), [(True, 0), (False, 75)])
+def test_the_nightly_workflow_forgives_no_unlisted_assumption(step, tmp_path, accepted, status):
+    (tmp_path / "report").mkdir()
+    assumptions = [dataclasses.asdict(Assumption("claim a", "", accepted=accepted))]
+    report = json.dumps({"assumptions": assumptions}, indent=2)
+    (tmp_path / "report" / json_report.FILE_NAME).write_text(report)
+    assert step("nightly", "Run", 75)[0] == status
 
 
 @pytest.mark.parametrize("workflow", ["pull-request", "nightly"])

@@ -11,11 +11,11 @@ import re
 import socket
 import subprocess
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import TracebackType
 from urllib.parse import urlsplit
 
-from .stand_ins import Need, TeamPython
+from .stand_ins import STUB, Need, TeamPython
 
 # z2jh's own hub image has these, and the one that is built from packages does not.
 UPSTREAM_ONLY = re.compile(
@@ -34,26 +34,51 @@ class Refused(RuntimeError):
     """A request that the test hub does not send, since it could touch production."""
 
 
-def find(error: BaseException, reads: set[Need], python: TeamPython) -> set[Need]:
+def find(
+    error: BaseException, reads: set[Need], python: TeamPython, traits: Iterable[str] = ()
+) -> set[Need]:
     """Return what the test environment lacked for `error`. Empty if it is the team's own.
 
-    `reads` are the stand-ins that the code read before it failed.
+    `reads` are the stand-ins that the code read before it failed. `traits` are the settings that
+    it names, such as c.KubeSpawner.environment.
     """
     for each in _with_causes(error):
         if need := _lacking(each, python):
             return {need}
     if isinstance(error, NameError):
-        return python.lost.get(error.name, python.lost.get("*", set()))
+        if error.name in python.lost or "*" not in python.lost:
+            return python.lost.get(error.name, set())
+        return {*python.lost["*"], unknown_name(error.name)}
     # A wrong value can raise nearly anything, but not these, which a misspelling raises.
     if isinstance(error, ImportError | SyntaxError) or _is_misspelt_attribute(error):
         return set()
     codes = [each.tb_frame.f_code for each in _teams_frames(error, python)]
     names = {name for code in codes for name in (*code.co_names, *code.co_varnames)}
-    needs = reads.union(*(python.derived.get(name, ()) for name in names))
+    needs = reads.union(*(python.derived.get(name, ()) for name in (*names, *traits)))
     if not needs and names & _ABOUT_THE_LOGIN and _is_deliberate(error, python):
         change = "Python refused the test user, who may lack a group (see --group)"
         return {Need("login", "", change)}
-    return needs
+    return needs | _unexplained_name(error, needs) if needs else needs
+
+
+def unknown_name(name: str) -> Need:
+    return Need("name", name, "Python that could not run uses it, and nothing here defines it")
+
+
+def _unexplained_name(error: BaseException, needs: set[Need]) -> set[Need]:
+    """A stand-in may or may not be why a key or an attribute is missing, so a typo has to show."""
+    if isinstance(error, KeyError) and error.args and error.args[0] not in (None, STUB):
+        name = str(error.args[0])
+    elif isinstance(error, AttributeError) and not _is_of_plain_data(str(error.name)):
+        name = str(error.name)
+    else:
+        return set()
+    is_explained = any(f".{need.subject}".endswith(f".{name}") for need in needs)
+    return set() if is_explained else {unknown_name(name)}
+
+
+def _is_of_plain_data(attribute: str) -> bool:
+    return any(hasattr(kind, attribute) for kind in (str, dict, list))
 
 
 def describe(error: BaseException, python: TeamPython) -> dict[str, object] | None:
@@ -114,7 +139,10 @@ def _lacking_in_cluster(error: BaseException) -> Need | None:
     if status == 403 and "cannot " in str(error):
         return Need("rights", "", "the test hub has only the rights that the chart gives it")
     if status == 404:
-        about = json.loads(error.body or "{}").get("details", {})
+        try:
+            about = json.loads(error.body).get("details", {})
+        except (TypeError, ValueError):  # The cluster has no such API.
+            about = {}
         subject = "/".join(filter(None, [about.get("kind"), about.get("name")]))
         return Need("object", subject, "the test hub's namespace has none")
     return None
@@ -146,7 +174,10 @@ def _host(error: BaseException) -> str:
 
 
 def _is_misspelt_attribute(error: BaseException) -> bool:
-    return isinstance(error, AttributeError) and error.obj is not None
+    """A setting that was never set is traitlets' LazyConfigValue, and stands for any value."""
+    if not isinstance(error, AttributeError) or type(error.obj).__name__ == "LazyConfigValue":
+        return False
+    return error.obj is not None and not (isinstance(error.obj, str) and error.obj == STUB)
 
 
 def _is_deliberate(error: BaseException, python: TeamPython) -> bool:

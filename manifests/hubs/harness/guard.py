@@ -29,6 +29,7 @@ _UPSTREAM_LOGINS = re.compile(
     r"(local-)?(auth0|azuread|bitbucket|cilogon|generic-oauth|github|gitlab|globus|google"
     r"|mediawiki|okpy|openshift)|ldap(authenticator)?|native|tmp|first-?use|lti(11|13)?|null"
 )
+_MUTATORS = ("add", "append", "extend", "insert", "setdefault", "update")
 _TRAIT = re.compile(r"\bc\.\w+\.\w+")
 
 
@@ -46,7 +47,7 @@ def run(scope: dict[str, Any], production: dict[str, Any], setting: str, source:
             if needs := _run_statement(code, ast.unparse(statement), scope, python):
                 lines.append(str(statement.lineno))
                 causes |= needs
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         _report_crash(excuses.describe(error, python))
         raise
     if lines:
@@ -72,7 +73,7 @@ def finish(scope: dict[str, Any], production: dict[str, Any], login: object) -> 
             python.needs.add(need)
             c.JupyterHub[trait] = usual
     in_python = c.JupyterHub.get("authenticator_class", "null")
-    login = login if in_python == "null" else in_python
+    login = python.login = login if in_python == "null" else in_python
     if isinstance(login, str) and not _is_upstream_login(login):
         need = _missing_class(JupyterHub.authenticator_class, login, python)
         python.needs |= {need} if need else set()
@@ -92,13 +93,17 @@ def _run_statement(code: Any, text: str, scope: dict[str, Any], python: TeamPyth
         with stand_ins.watch(python) as reads:
             try:
                 exec(code, scope)
-            except Exception as error:
-                needs = excuses.find(error, reads, python) or _unset_traits(text, python)
+            except (Exception, SystemExit) as error:
+                needs = excuses.find(error, reads, python, _TRAIT.findall(text))
                 if not needs:
                     raise
                 traceback.print_exc()
         reads = reads.union(*(python.derived.get(name, ()) for name in used))
         python.derived |= dict.fromkeys(defined - {"c"}, reads)
+    else:
+        reads = set()
+    for name in _changed_in_place(text) if reads or needs else ():
+        python.derived[name] = {*python.derived.get(name, ()), *reads, *needs}
     if needs:
         is_star_import = text.startswith("from ") and text.endswith("import *")
         python.lost |= dict.fromkeys(["*"] if is_star_import else defined, needs)
@@ -107,11 +112,19 @@ def _run_statement(code: Any, text: str, scope: dict[str, Any], python: TeamPyth
     return needs
 
 
-def _unset_traits(text: str, python: TeamPython) -> set[Need]:
-    """Return the needs of the skipped statements that name a setting which `text` names too."""
-    traits = set(_TRAIT.findall(text))
-    earlier = (needs for skipped, needs in python.skipped if traits & set(_TRAIT.findall(skipped)))
-    return set().union(*earlier)
+def _changed_in_place(text: str) -> set[str]:
+    """Return the settings and the containers that a statement assigns into, or adds to."""
+    changed = set()
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            target = ast.unparse(node)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _MUTATORS:
+            target = ast.unparse(node.func)
+        else:
+            continue
+        if found := _TRAIT.match(target) or re.match(r"(?!c\b)\w+", target):
+            changed.add(found[0])
+    return changed
 
 
 def _check_names(text: str, scope: dict[str, Any], python: TeamPython) -> None:
@@ -119,7 +132,7 @@ def _check_names(text: str, scope: dict[str, Any], python: TeamPython) -> None:
     defined, used, used_later = _names(text)
     known = {*scope, *python.lost, *defined, *dir(builtins)}
     for name in (used | used_later) - known if "*" not in python.lost else ():
-        python.needs.add(Need("name", name, "skipped Python uses it, and nothing here defines it"))
+        python.needs.add(excuses.unknown_name(name))
 
 
 def _names(text: str) -> tuple[set[str], set[str], set[str]]:

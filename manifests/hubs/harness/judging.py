@@ -1,5 +1,6 @@
 """Have the API server validate what production would submit, before any of it is replaced."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -9,8 +10,11 @@ from .stand_ins import Need
 # Admission refuses a pod for these before its fields are validated, where the test cluster lacks
 # the object that they name. The suite checks those objects by itself.
 _ADMITTED_BY_NAME = ("priorityClassName", "priority", "preemptionPolicy", "runtimeClassName")
-_BY_A_POLICY = re.compile(r"admission webhook|ValidatingAdmissionPolicy|PodSecurity|constraint")
+_BY_A_POLICY = re.compile(
+    r"admission webhook|ValidatingAdmissionPolicy|violates PodSecurity|security context constraint"
+)
 _PLACEHOLDER = re.compile(r"\$\{|\{\{")
+_BEFORE_A_FIELD = re.compile(r"(?:\[|, )(?=(?:spec|metadata)\.\S+: )")
 
 Create = Callable[..., Awaitable[Any]]
 
@@ -32,9 +36,17 @@ async def judge(create: Create, item: dict[str, Any]) -> list[Need]:
         answer = str(error.body)
         if _BY_A_POLICY.search(answer):
             return [Need("admission", "", "a policy here refuses the pod as it is written")]
-        if error.status in (400, 422) and _PLACEHOLDER.search(answer):
+        if error.status in (400, 422) and _is_all_placeholders(answer):
             return [Need("placeholders", "", "the pod is invalid until they are filled in")]
         # The real request, which comes next, meets any other refusal again.
         if error.status in (400, 422) or error.status == 429 or error.status >= 500:
             raise
     return []
+
+
+def _is_all_placeholders(answer: str) -> bool:
+    """A mount of an invalid volume is refused too, as "Not found"."""
+    message = json.loads(answer).get("message", "")
+    fields = _BEFORE_A_FIELD.split(message)[1:] or [message]
+    placeholders = [_PLACEHOLDER.search(each) for each in fields if "Not found" not in each]
+    return bool(placeholders) and all(placeholders)

@@ -3,6 +3,7 @@
 It gives them an auth_state like OAuthenticator's, so that the team's hooks run to their end.
 """
 
+import contextlib
 import secrets
 from typing import Any
 
@@ -10,6 +11,15 @@ from . import hooks, stand_ins
 from .stand_ins import STUB
 
 _OFF = ("auto_login", "auto_login_oauth2_authorize", "manage_groups", "manage_roles")
+_PROVIDERS = "Auth0 AzureAd Bitbucket CILogon Generic GitHub GitLab Globus Google MW Okpy OpenShift"
+_OTHER_LOGINS = "Dummy FirstUse LDAP LTI LTI11 LTI13 Native PAM SharedPassword Tmp Local"
+# The authenticators in z2jh's own image, with their base classes last.
+_UPSTREAM_CLASSES = (
+    *(f"{name}OAuthenticator" for name in _PROVIDERS.split()),
+    *(f"{name}Authenticator" for name in _OTHER_LOGINS.split()),
+    "OAuthenticator",
+    "Authenticator",
+)
 
 
 def install(c: Any, run: dict[str, Any]) -> None:
@@ -20,7 +30,7 @@ def install(c: Any, run: dict[str, Any]) -> None:
     if c.JupyterHub.get("authenticator_class", "null") != "null":
         change = "a login for the test users alone"
         run["adaptations"].append({"setting": "c.JupyterHub.authenticator_class", "change": change})
-    sections = [c[name] for name in sorted(c) if name.endswith("Authenticator")]
+    sections = [c[name] for name in _class_names(run["python"].login) if name in c]
     # Without this setting production has no auth_state either, and a hook that needs one fails.
     has_state = any(section.get("enable_auth_state") for section in sections)
     has_state = has_state or (run["wrapped"] and run["python"].has_more_values)
@@ -40,6 +50,20 @@ def install(c: Any, run: dict[str, Any]) -> None:
         return stand_ins.AuthState(state) if isinstance(state, dict) else state
 
     User.get_auth_state = observed_auth_state
+
+
+def _class_names(login: Any) -> list[str]:
+    """Return the sections that may configure production's authenticator. Others are ignored."""
+    from jupyterhub.app import JupyterHub
+    from traitlets import import_item
+
+    if isinstance(login, str):
+        entry = JupyterHub.authenticator_class.load_entry_points().get(login.lower())
+        with contextlib.suppress(ImportError):
+            login = entry.load() if entry else import_item(login)
+    if isinstance(login, type):
+        return [each.__name__ for each in login.__mro__]
+    return [str(login).rpartition(".")[2], *_UPSTREAM_CLASSES]
 
 
 def auth_state(name: str, groups: list[str]) -> dict[str, Any]:

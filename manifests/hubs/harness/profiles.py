@@ -61,6 +61,7 @@ async def _catalogue(user, run):
     if isinstance(profiles, dict):
         profiles = [profiles[key] for key in sorted(profiles)]
     own_start = type(spawner).start is not KubeSpawner.start
+    has_hook = bool(spawner.pre_spawn_hook or spawner.modify_pod_hook)
     return {
         "base": {trait: getattr(spawner, trait, None) for trait in run["traits"]},
         "profiles": _evaluated(profiles or [], spawner, run["traits"]),
@@ -72,7 +73,7 @@ async def _catalogue(user, run):
         "other_culler": run["other_culler"],
         "per_user": per_user,
         "own_form": type(spawner).__name__ != "KubeSpawner" or "options_form" in _set(spawner),
-        "hooks": own_start or bool(spawner.pre_spawn_hook or spawner.modify_pod_hook),
+        "hooks": own_start or has_hook or "options_from_form" in _set(spawner),
     }
 
 

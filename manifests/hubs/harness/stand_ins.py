@@ -42,11 +42,13 @@ class TeamPython:
     lost: dict[str, set[Need]] = field(default_factory=dict)
     """The global names that skipped statements would have defined."""
     derived: dict[str, set[Need]] = field(default_factory=dict)
-    """The global names whose values come from a stand-in."""
+    """The global names and the settings whose values come from a stand-in."""
     skipped: list[tuple[str, set[Need]]] = field(default_factory=list)
     """The text of each skipped statement, and why it was skipped."""
     needs: set[Need] = field(default_factory=set)
     adaptations: list[dict[str, str]] = field(default_factory=list)
+    login: object = None
+    """Production's authenticator, as a class or by name."""
 
 
 _watching: ContextVar[tuple[TeamPython, set[Need]] | None] = ContextVar("watching", default=None)
@@ -144,7 +146,7 @@ def _frames_up_to_caller() -> list[FrameType]:
 
 
 class AuthState(dict):
-    """A test user's auth_state. A key that it lacks may be one that production's login gives."""
+    """A test user's auth_state. Where it has no real value, production's login may give one."""
 
     def __init__(self, content: dict[str, Any], path: str = "") -> None:
         super().__init__()
@@ -152,14 +154,19 @@ class AuthState(dict):
         for key, value in content.items():
             self[key] = AuthState(value, f"{path}{key}.") if isinstance(value, dict) else value
 
-    def __missing__(self, key: str) -> Any:
-        self._note(key)
-        raise KeyError(key)
+    def __getitem__(self, key: str) -> Any:
+        if super().get(key) in (None, STUB, []):
+            self._note(key)
+        return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        if key not in self and not default:
+        if super().get(key, default or None) in (None, STUB, []):
             self._note(key)
         return super().get(key, default)
 
     def _note(self, key: str) -> None:
-        note(Need("auth_state", f"{self._path}{key}", "the test users' login has no such key"))
+        note(
+            Need(
+                "auth_state", f"{self._path}{key}", "the test users' login has no real value for it"
+            )
+        )

@@ -10,6 +10,7 @@ from gpu_conformance.values.variants import UNLISTED
 Fields = list[tuple[str, str]]
 
 _NOT_SENT = ("submit", "button", "reset", "image", "file")
+_FIXED_VALUE = ("radio", "checkbox", "hidden", *_NOT_SENT)
 
 
 class NotOffered(Exception):
@@ -35,9 +36,9 @@ def fill(page: str, options: Mapping[str, object]) -> Submission:
     form = document.select_one("form#spawn_form") or document.select_one("form[method=post i]")
     if form is None:
         raise NotOffered("the page has no form")
-    controls = list(form.select(":is(input, select, textarea)[name]:not([disabled])"))
-    has_profiles = any(control["name"] == "profile" for control in controls)
-    is_scripted = "profile" in options and not has_profiles and form.find("script") is not None
+    controls = list(form.select(":is(input, select, textarea, button)[name]:not(:disabled)"))
+    has_choices = form.select_one("[name=profile], select, input[type=radio i]") is not None
+    is_scripted = "profile" in options and not has_choices and form.find("script") is not None
 
     picked = _as_fields(options)
     for name, value in picked.items():
@@ -75,7 +76,7 @@ def _can_send(controls: list[Tag], name: str, value: str) -> bool:
         if control.name == "select":
             if value in map(_option_value, control.select("option:not([disabled])")):
                 return True
-        elif control.get("type") not in ("radio", "checkbox") or control.get("value") == value:
+        elif _kind(control) not in _FIXED_VALUE or control.get("value") == value:
             return True
     return False
 
@@ -88,10 +89,14 @@ def _default_values(control: Tag) -> list[str]:
         if not control.has_attr("multiple"):
             selected = selected[-1:] or control.select("option:not([disabled])")[:1]
         return [_option_value(option) for option in selected]
-    kind = str(control.get("type", "text")).lower()
+    kind = _kind(control)
     if kind in ("radio", "checkbox"):
         return [str(control.get("value", "on"))] if control.has_attr("checked") else []
     return [] if kind in _NOT_SENT else [str(control.get("value", ""))]
+
+
+def _kind(control: Tag) -> str:
+    return str(control.get("type", "submit" if control.name == "button" else "text")).lower()
 
 
 def _option_value(option: Tag) -> str:

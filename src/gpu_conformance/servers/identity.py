@@ -22,13 +22,35 @@ def differences(
     variant: Variant, pod: Pod | None, user_options: Mapping[str, Any]
 ) -> Iterator[str]:
     """Each way in which the pod lacks what the variant's own profile and choices set."""
+    yield from _of_options(variant, user_options)
+    if pod:
+        yield from _of_pod(variant, pod)
+
+
+def dropped_options(
+    variant: Variant, pod: Pod | None, user_options: Mapping[str, Any]
+) -> list[str]:
+    """Return the options that the team's Python has lost, if the user gets another pod for it.
+
+    That Python may record the options in its own way, and may change the pod on purpose.
+    """
+    changed = list(_of_options(variant, user_options))
+    if pod is None:
+        return changed
+    has_gpu = bool(pod.gpu_limit or pod.has_only_foreign_gpus or pod.asked.get("resourceClaims"))
+    has_its_gpus = has_gpu == variant.is_gpu and variant.gpu_count in (0, pod.gpu_limit)
+    is_its_pod = variant.default or (has_its_gpus and not any(_of_pod(variant, pod)))
+    return [] if is_its_pod else changed
+
+
+def _of_options(variant: Variant, user_options: Mapping[str, Any]) -> Iterator[str]:
     # A form of the team's may rewrite raw options in any way.
     for key, wanted in variant.user_options.items() if variant.body is None else ():
         if user_options.get(key) != wanted:
             yield f"the hub recorded {key}={user_options.get(key)}, not {wanted}"
-    if pod is None:
-        return
 
+
+def _of_pod(variant: Variant, pod: Pod) -> Iterator[str]:
     overrides, image = variant.overrides, pod.asked["image"]
     if _is_literal(overrides.get("image")) and overrides["image"].strip() != image:
         yield f"its image is {image}, not {overrides['image']}"

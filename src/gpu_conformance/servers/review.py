@@ -45,6 +45,8 @@ class SpawnReview:
         with contextlib.suppress(ConformanceError):  # It must not hide the failure.
             notes = self.hub.read_notes(self.user)
             found = [needs.for_any_user(need, self.user) for need in notes.needs]
+            if notes.error and not notes.is_excused:
+                failure.findings = (notes.error,)
             self.assumptions += self.hub.checker.assume(found, self.variant)
             if notes.error and notes.is_excused:
                 names = ", ".join(need.name for need in found)
@@ -52,6 +54,4 @@ class SpawnReview:
                     f"the hub's Python cannot start it here, for want of {names}",
                     details=[notes.error.evidence],
                 )
-            if notes.error:
-                failure.findings = (notes.error,)
         return failure

@@ -91,7 +91,8 @@ class Target(Opening):
     def _await_cluster(self) -> None:
         """Wait for the API server, if the only way to a running hub is a tunnel through it."""
         hub = self._hub
-        if isinstance(hub, Hub) and hub.terms.is_production and not self.settings.hub_url:
+        is_tunnelled = self.settings.hub_url in (None, "tunnel")
+        if isinstance(hub, Hub) and hub.terms.is_production and is_tunnelled:
             with suppress(ConformanceError):  # The steps that need it report this.
                 hub.watch.kube.get("/version")
 

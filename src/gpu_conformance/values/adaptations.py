@@ -152,12 +152,12 @@ def adapt(draft: Draft, conditions: Conditions) -> None:
 
 def _login(draft: Draft) -> None:
     trait = "JupyterHub.authenticator_class"
-    draft.set(f"hub.config.{trait}", "null", "no login", f"c.{trait}")
+    draft.set(f"hub.config.{trait}", "null", "a login for the test users alone", f"c.{trait}")
     for section, _ in draft.entries("hub.config"):
         for path, value in draft.entries(section):
             is_secret = isinstance(value, str) and credentials.named(str(path[-1]))
             if is_secret and value and "Authenticator" in str(section[-1]):
-                draft.set(path, references.VALUE, "a stub: there is no login")
+                draft.set(path, references.VALUE, "a stub: production's login is not used")
 
 
 def _services(draft: Draft) -> None:

@@ -3,6 +3,7 @@
 These are known from the values. The harness finds the rest, such as what a hook adds to a pod.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ _EMPTIED = "an empty folder stood in for it"
 _CHART_OBJECTS = {("Secret", "hub"), ("Secret", "singleuser"), ("ConfigMap", "hub")}
 _CHART_VOLUMES = {"config", "secret", "files", "existing-secret", "pvc"}
 _CHART_TOLERATIONS = ("hub.jupyter.org/dedicated", "hub.jupyter.org_dedicated")
+_POINTS_TO = re.compile(r"(name|id|uri|path|server|class|image|reference)$", re.IGNORECASE)
 _NOT_RUN = ("command", "args", "lifecycle", "initContainers", "extraContainers")
 # Nearly every GPU node has room for this much, so a pod that asks for less fits anywhere.
 _FITS_ANY_NODE = {"cpu": 4, "memory": 16 * 2**30, "nvidia.com/gpu": 8}
@@ -116,9 +118,11 @@ def of_volume(volume: Mapping[str, Any]) -> Iterator[Need]:
         elif kind == "nfs":
             yield Need("nfs", f"{source.get('server')}:{source.get('path')}", _EMPTIED)
         elif kind == "csi":
-            yield Need("csi driver", str(source.get("driver")), _EMPTIED)
+            yield Need(
+                "csi driver", " ".join([str(source.get("driver")), *_names(source)]), _EMPTIED
+            )
         elif kind != "hostPath":
-            yield Need("volume", str(fields.get("name")), _EMPTIED)
+            yield Need("volume", " ".join([str(fields.get("name")), *_names(source)]), _EMPTIED)
         elif str(source.get("path")).rstrip("/") != "/dev/shm":
             yield Need("host path", str(source.get("path")), _EMPTIED)
 
@@ -148,6 +152,15 @@ def for_any_user(need: Need, user: str) -> Need:
     for form in (references.for_user("{escaped_username}", user), user):
         subject, key = subject.replace(form, USER), key.replace(form, USER)
     return Need(need.kind, subject, need.change, key)
+
+
+def _names(source: Mapping[str, Any]) -> Iterator[str]:
+    """Yield what a volume's source points to, such as a bucket, a disk or a storage class."""
+    for key, value in sorted(source.items()):
+        if isinstance(value, dict):
+            yield from _names(value)
+        elif _POINTS_TO.search(key):
+            yield str(value)
 
 
 def _constrains_placement(demand: Demand) -> bool:

@@ -38,7 +38,8 @@ SIGNS = (
         "override-value-invalid", r"is not a valid memory specification|trait of a \w*Spawner inst"
     ),
     Sign("extra-config-clobbers-field", r"current value: .{0,2000} is overridden with"),
-    Sign("list-replaced", r"volumeMounts\[\d+\]\.name: Not found"),
+    # Kubernetes says the same of a mount whose volume is there, but is invalid.
+    Sign("list-replaced", r"^(?!.*spec\.volumes\[).*volumeMounts\[\d+\]\.name: Not found"),
     Sign(
         "websocket-blocked",
         r"during WebSocket handshake|WebSocket connection to \S+ failed"
