@@ -112,6 +112,44 @@ def test_with_profiles_from_python_the_tables_are_hints_and_every_hint_loads():
     assert (loaded.cluster, list(loaded.expect)) == ("gke", ["*", "gpu"])
 
 
+NEEDING = """\
+hub: {existingSecret: more-values}
+singleuser:
+  storage:
+    extraVolumes:
+      - {name: a, persistentVolumeClaim: {claimName: shared}}
+      - {name: b, hostPath: {path: '/mnt/"dätä" # \\x'}}
+  profileList:
+    - display_name: T4
+      kubespawner_override: &t4
+        extra_resource_limits: {nvidia.com/gpu: 1}
+        node_selector: {cloud.google.com/gke-accelerator: nvidia-tesla-t4}
+    - display_name: Batch
+      kubespawner_override: {<<: *t4, scheduler_name: kai}
+"""
+HOST_PATH = 'host path /mnt/"dätä" # \\x'
+
+
+def assumed_by_init(*flags):
+    Path("values.yaml").write_text(NEEDING)
+    assert cli.main(["init", "values.yaml", *flags]) == 0
+    return list(settings.load({}, FILE.absolute()).assume)
+
+
+def test_the_assumptions_that_the_values_show_are_accepted_once_each(capsys):
+    wanted = ["Secret more-values", "claim shared", HOST_PATH, "placement", "scheduler kai"]
+    assert assumed_by_init() == wanted
+    assert "5 assumptions" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("claims", ["[shared]", "[another]"])
+def test_what_the_pools_file_decides_is_never_accepted_as_an_assumption(claims):
+    example = (bundled.POOLS / "example.yaml").read_text()
+    Path("pools.yaml").write_text(f"{example}references: {{claims: {claims}}}\n")
+    wanted = ["Secret more-values", HOST_PATH, "scheduler kai"]
+    assert assumed_by_init("--pools=pools.yaml") == wanted
+
+
 def test_a_file_is_never_replaced_and_a_dry_run_only_prints(capsys):
     FILE.write_text("not even TOML")
     assert cli.main(["init", str(Z2JH_EXAMPLE)]) == 4

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -67,6 +68,12 @@ def random_pools(rng):
             "driver": driver(),
             "extended_resource_toleration": rng.random() < 0.5,
             "pools": [pool(name) for name in rng.sample(WORDS, 2)],
+            "references": part(
+                claims=some(WORDS),
+                service_accounts=some(WORDS),
+                secrets={name: some(WORDS) for name in some(WORDS)},
+                config_maps={},
+            ),
             **part(
                 storage_classes=[{"name": "no", **part(default=True, zonal=False)}],
                 runtime_classes=some(["1e3", "nvidia"]),
@@ -159,3 +166,62 @@ def test_gkes_own_pools_need_no_nodes(connection, tmp_path, capsys):
     assert cli.main(["snapshot", "--cluster", "gke"]) == 0
     assert reading.load(tmp_path / "pools.yaml").pools == known.pools
     assert "# - a guess" in (tmp_path / "pools.yaml").read_text()
+
+
+JHUB = "/api/v1/namespaces/jhub"
+WITH_REFERENCES = ["snapshot", "--cluster", "context:lab", "--references-from", "jhub"]
+
+
+def named(name, **fields):
+    return {"metadata": {"name": name}, **fields}
+
+
+@pytest.fixture
+def production(connection):
+    connection.kube |= {
+        f"{JHUB}/persistentvolumeclaims": [named("homes"), named("007")],
+        f"{JHUB}/serviceaccounts": [named("default")],
+        f"{JHUB}/secrets": [
+            named("oauth", data={"on": "aHVudGVyMg==", "id": "aHVudGVyMg=="}),
+            named("empty"),
+            named("sh.helm.release.v1.jhub.v7", type="helm.sh/release.v1", data={"release": ""}),
+        ],
+        f"{JHUB}/configmaps": [named("null", data={"b": "hunter2"}, binaryData={"a": ""})],
+    }
+    return connection.kube
+
+
+def test_records_the_names_and_keys_in_productions_namespace_and_no_values(production, tmp_path):
+    assert cli.main(WITH_REFERENCES) == 0
+    known = reading.load(path := tmp_path / "pools.yaml").references
+    assert (set(known.claims), known.service_accounts) == ({"homes", "007"}, ("default",))
+    assert known.secrets == {"oauth": ("id", "on"), "empty": ()}
+    assert known.config_maps == {"null": ("a", "b")}
+    assert not re.search("hunter2|aHVudGVyMg", path.read_text())
+
+
+def test_what_may_not_be_listed_is_unknown_and_an_empty_list_is_not(production, tmp_path, capsys):
+    production |= {f"{JHUB}/secrets": 403, f"{JHUB}/persistentvolumeclaims": []}
+    assert cli.main(WITH_REFERENCES) == 0
+    known = reading.load(tmp_path / "pools.yaml").references
+    assert (known.secrets, known.claims) == (None, ())
+    assert "The secrets in jhub may not be listed" in capsys.readouterr().out
+
+
+def test_a_misspelt_namespace_is_not_recorded_as_an_empty_one(production, tmp_path, capsys):
+    production |= {path: [] for path in production if path.startswith(JHUB)}
+    assert cli.main(WITH_REFERENCES) == 4
+    assert "no such namespace" in capsys.readouterr().err
+    assert not (tmp_path / "pools.yaml").exists()
+
+
+def test_with_no_namespace_the_file_has_no_references(production, tmp_path):
+    assert cli.main(WITH_REFERENCES[:3]) == 0
+    assert "references:" not in (tmp_path / "pools.yaml").read_text()
+
+
+def test_a_misspelt_list_of_references_is_refused(tmp_path):
+    path = tmp_path / "pools.yaml"
+    path.write_text(reading.EXAMPLE.read_text() + "references:\n  claim: [homes]\n")
+    with pytest.raises(UsageError, match="claim"):
+        reading.load(path)

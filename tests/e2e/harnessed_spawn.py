@@ -6,6 +6,7 @@ stands for the hub's /usr/local/etc/jupyterhub. $KUBECONFIG names a server on lo
 
 import asyncio
 import contextlib
+import inspect
 import json
 import runpy
 import sys
@@ -27,9 +28,18 @@ async def spawn(config):
     await spawner.api.api_client.close()
 
 
+def name_of(value):
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def notes_of_the_run():
+    """The harness keeps them in its facts, which only its own functions hold."""
+    return inspect.getclosurevars(config.KubeSpawner.modify_pod_hook).nonlocals["run"]["notes"]
+
+
 config = Config()
 with contextlib.redirect_stdout(sys.stderr):
     with mock.patch("tornado.httpclient.AsyncHTTPClient.configure"):  # It would need pycurl.
         runpy.run_path(f"{sys.argv[1]}/jupyterhub_config.py", {"get_config": lambda: config})
     asyncio.run(spawn(config))
-print(json.dumps(config, default=lambda value: type(value).__name__))
+print(json.dumps({"c": config, "notes": notes_of_the_run()}, default=name_of))

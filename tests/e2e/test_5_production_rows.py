@@ -4,6 +4,7 @@ Whatever belongs to production has PROD in it.
 """
 
 import base64
+import copy
 import json
 import os
 import subprocess
@@ -23,9 +24,12 @@ from gpu_conformance.cache import Cache
 from gpu_conformance.clusters.base import Site
 from gpu_conformance.errors import UsageError
 from gpu_conformance.evidence.cluster import Platform, RealCluster
+from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.hubs import charts, choice, harness
 from gpu_conformance.lease import Lease
+from gpu_conformance.servers import adapted
 from gpu_conformance.values import reading, references
+from tests.harness import team
 
 pytestmark = pytest.mark.e2e
 
@@ -188,12 +192,29 @@ def spawn(hub, tmp_path_factory):
     assert done.returncode == 0, done.stderr
     own = f"POST /api/v1/namespaces/{LEASE.name}"
     pod, claim = requests.pop(f"{own}/pods"), requests.pop(f"{own}/persistentvolumeclaims")
-    return SimpleNamespace(c=json.loads(done.stdout), pod=pod, claim=claim, others=requests)
+    judged = requests.pop(f"{own}/pods?dryRun=All")
+    requests.pop(f"{own}/persistentvolumeclaims?dryRun=All")
+    seen = json.loads(done.stdout)
+    return SimpleNamespace(**seen, pod=pod, claim=claim, judged=judged, others=requests)
 
 
 def test_nothing_of_production_is_left(hub, spawn):
     assert "PROD" not in json.dumps([hub.objects, hub.secret, spawn.c, spawn.pod])
-    assert "theirs" not in json.dumps(spawn.pod)
+    # These two annotations tell the suite what was replaced, and nothing acts on them.
+    pod = copy.deepcopy(spawn.pod)
+    for name in ("asked", "needs"):
+        del pod["metadata"]["annotations"][f"gpu-conformance/{name}"]
+    assert "theirs" not in json.dumps(pod)
+
+
+def test_the_pod_is_judged_as_it_is_written_and_what_is_replaced_is_named(spawn):
+    spec = spawn.judged["spec"]
+    assert {"name": "nfs", "nfs": {"server": "theirs", "path": "/"}} in spec["volumes"]
+    assert spec["containers"][1]["image"] == "theirs"
+    assert sorted(need.name for need in adapted.needs(Pod(spawn.pod))) == [
+        *("claim theirs", "container backup", "csi driver theirs", "host path /mnt/theirs"),
+        *("image theirs", "nfs theirs:/", "priority class urgent"),
+    ]
 
 
 def test_the_database_is_in_memory_even_if_python_names_productions(hub, spawn):
@@ -222,12 +243,12 @@ def test_no_ingress_route_or_certificate_takes_the_host_name(hub):
     assert {"ingress.enabled", "httpRoute.enabled", "proxy.https.enabled"} <= hub.changed
 
 
-def test_the_services_are_private_and_nobody_can_log_in(hub, spawn):
+def test_the_services_are_private_and_only_the_test_users_can_log_in(hub, spawn):
     services = [item for item in hub.objects.values() if item["kind"] == "Service"]
     assert [each["spec"].get("type", "ClusterIP") for each in services] == ["ClusterIP"] * 3
     for text in ("external-dns", "30080", "192.0.2.1"):
         assert text not in json.dumps(services)
-    assert spawn.c["JupyterHub"]["authenticator_class"] == "null"
+    assert spawn.c["JupyterHub"]["authenticator_class"] == "GpuConformanceLogin"
 
 
 def test_no_name_is_cluster_wide_and_the_release_is_the_runs_own(hub):
@@ -318,11 +339,11 @@ def test_a_wrappers_subcharts_crds_and_webhooks_are_refused(chart, tmp_path):
         assert name in str(raised.value)
 
 
-def test_hooks_that_would_act_on_production_send_nothing_and_are_not_proven(spawn):
+def test_hooks_that_would_act_on_production_send_nothing_and_are_cut_short(spawn):
     assert spawn.others == {}
-    unproven = spawn.pod["metadata"]["annotations"]["gpu-conformance/not-proven"]
-    assert "pre_spawn_hook" in unproven
-    assert "modify_pod_hook" in unproven
+    notes = spawn.notes["gpu-conformance-1"]
+    assert notes["cut_short"] == ["c.KubeSpawner.pre_spawn_hook", "c.KubeSpawner.modify_pod_hook"]
+    assert team.names(notes["needs"]) == ["rights"]
 
 
 def test_every_pod_bears_the_lease_and_a_user_pod_ends_with_it(hub, spawn):

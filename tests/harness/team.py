@@ -1,7 +1,10 @@
 """Run a team's Python under the guard, loaded as a test hub loads it."""
 
+import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import yaml
 from traitlets.config import Config
@@ -20,7 +23,7 @@ def modules(*names):
     return sys.modules["gpu_conformance_harness"]
 
 
-def load(*entries, hub=None, wrapped=False, keep=(), finish=False):
+def load(*entries, hub=None, wrapped=False, keep=(), finish=False, crash_log=os.devnull):
     """Run `entries` as z2jh runs hub.extraConfig, and return `c`, `python` and their `scope`."""
     tree = {"hub": {"extraConfig": {str(n): text for n, text in enumerate(entries)}, **(hub or {})}}
     values = reading.from_text(yaml.safe_dump({"jupyterhub": tree} if wrapped else tree))
@@ -31,11 +34,18 @@ def load(*entries, hub=None, wrapped=False, keep=(), finish=False):
         login = draft.get("hub.config.JupyterHub.authenticator_class")
         hub_python.finish(draft, "seen = dict(c.JupyterHub)", production, login)
     scope = {"c": Config()}
-    for _, source in sorted(draft.get("hub.extraConfig").items()):
-        exec(source, scope)
-    return SimpleNamespace(c=scope["c"], python=scope[modules().guard.STATE], scope=scope)
+    guard = modules().guard
+    with mock.patch.object(guard, "TERMINATION_LOG", Path(crash_log)):
+        for _, source in sorted(draft.get("hub.extraConfig").items()):
+            exec(source, scope)
+    return SimpleNamespace(c=scope["c"], python=scope[guard.STATE], scope=scope)
 
 
 def names(needs):
     """Return the sorted names of the harness's needs, as a team lists them under `assume`."""
     return sorted({Need(*need).name for need in needs})
+
+
+def assumed(*entries, **options):
+    """Return the names of the assumptions with which a test hub starts on this Python."""
+    return names(load(*entries, **options).python.needs)
