@@ -18,6 +18,9 @@ from gpu_conformance.values import references
 from tests.harness.team import OWN_IMAGE, assumed, load, modules, names
 
 UNSET = "GPU_CONFORMANCE_TEST_UNSET"
+# Each already has a statement that is skipped, so its assumption is one that the team has accepted.
+WITH_KEY = f"import os\nkey = os.getenv('{UNSET}')\nc.A.x = key.strip()\nN = dict(a=1)\n"
+WITH_ENV = f"import os\nc.A.env = dict(k=os.environ['{UNSET}'])\nN = dict(a=1)\n"
 
 
 @pytest.fixture
@@ -57,6 +60,11 @@ def test_the_harness_knows_the_suites_stub():
         (f"import os\nc.A.x = os.environ['{UNSET}']", "environ", "envrion"),
         (f"import os\nkey = os.getenv('{UNSET}')\nc.A.x = key.strip()", "= key", "= kye"),
         (f"import os\nc.A.x = os.environ['{UNSET}']\nc.A.y = dict(a=1)['a']", "['a']", "['b']"),
+        (WITH_KEY + "c.A.env = dict(key=key, n=N['a'])", "['a']", "['b']"),
+        (WITH_KEY + "c.A.n = c.B.key, N['a']", "['a']", "['b']"),
+        (WITH_ENV + "c.A.env.update(dict(n=N['a']))", "['a']", "['b']"),
+        (WITH_ENV + "c.A.env.update(N)", "update", "udpate"),
+        ("from team_only import *\nN = 1\nc.A.x = N", "= N", "= M"),
         ("c.A.x = open('/only/there/token').read()", "token", "tokne"),
         ("import team_only\nif True:\n  c.A.x = 1", "  c.A", "c.A"),
         ("c.JupyterHub.spawner_class = 'team_only.Spawner'", ".Spawner", ".Spawnr"),
@@ -86,11 +94,31 @@ def test_a_typo_stops_the_hub_or_adds_an_assumption(healthy, right, wrong):
         f"def read(name): return os.environ[name]\nc.A.x = read('{UNSET}')",
         f"try:\n  os.environ['{UNSET}']\nexcept KeyError:\n  raise ValueError('set it')",
         f"c.A.x = dict(a=os.environ['{UNSET}'])\nc.A.y = list(c.A.x.items())",
+        f"import sys\nif not os.getenv('{UNSET}'):\n  sys.exit('set it')",
+        f"db = dict()\ndb['port'] = os.getenv('{UNSET}')\nc.A.x = int(db['port'])",
+        f"sizes = []\nsizes.append(os.environ['{UNSET}'])\nc.A.x = sizes[0]",
+        f"c.A.url = os.getenv('{UNSET}')\nc.A.api = c.A.url + '/api'",
         f"a, b = os.environ['{UNSET}'].split()\nc.A.x = a\nc.A.y = b",
     ],
 )
 def test_whatever_follows_from_a_missing_variable_is_that_one_assumption(entry):
     assert assumed("import os", entry, hub=OWN_IMAGE, finish=True) == [f"variable {UNSET}"]
+
+
+def test_a_key_that_a_skipped_statement_would_have_set_does_not_stop_the_hub():
+    entry = f"import os\ndb = dict()\ndb['key'] = os.environ['{UNSET}']\nc.A.x = db['key']"
+    assert f"variable {UNSET}" in assumed(entry, hub=OWN_IMAGE)
+
+
+def test_an_exit_that_nothing_explains_stops_the_hub():
+    with pytest.raises(SystemExit):
+        load("import sys\nsys.exit('not finished')", hub=OWN_IMAGE)
+
+
+def test_a_stub_that_is_parsed_as_yaml_is_an_excuse(monkeypatch):
+    monkeypatch.setenv("SIZES", references.VALUE)
+    entry = "import os, yaml\nc.A.x = yaml.safe_load(os.environ['SIZES']).get('large')"
+    assert assumed(entry) == ["variable SIZES"]
 
 
 def test_python_that_copes_without_a_variable_assumes_nothing():
@@ -203,6 +231,8 @@ def test_an_object_that_the_namespace_lacks_is_named():
     error = ApiException(404)
     error.body = json.dumps({"details": {"kind": "configmaps", "name": "sizes"}})
     assert excuses_for(error) == ["object configmaps/sizes"]
+    error.body = "404 page not found\n"  # The cluster has no such API.
+    assert excuses_for(error) == ["object"]
 
 
 def test_errors_that_cause_each_other_are_each_looked_at_once():

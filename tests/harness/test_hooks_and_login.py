@@ -16,6 +16,14 @@ from gpu_conformance.lease import Lease
 from tests.harness import team
 
 USER, TOKEN = "gpu-conformance-1", "0123456789abcdef" * 4
+GITHUB = "c.JupyterHub.authenticator_class = 'github'\n"
+OWN_LOGIN = """\
+from jupyterhub.auth import Authenticator
+class Login(Authenticator):
+    async def pre_spawn_start(self, user, spawner):
+        spawner.environment["NB_USER"] = user.name
+c.JupyterHub.authenticator_class = Login
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +39,7 @@ class Hub:
     """A hub's configuration after the team's Python and the harness, and one user's spawner."""
 
     def __init__(self, source, *, wrapped=False, groups=(), kept=(), hub=team.OWN_IMAGE):
-        loaded = team.load(source, hub=hub, wrapped=wrapped)
+        loaded = team.load(source, hub=hub, wrapped=wrapped, finish=True)
         self.c, self.harness = loaded.c, team.modules("hooks", "login")
         options = harness.Options(wrapped=wrapped, groups=groups, kept=kept)
         self.run = harness.facts(Lease("0123abcd", 1000), Site(images.BUILT_HUB, False), options)
@@ -167,6 +175,8 @@ def test_a_hook_reads_the_usual_claims_of_a_login_with_no_assumption():
         ("state['oauth_user']['grups']", "auth_state oauth_user.grups"),
         ("state.get('oauth_user').get('uid') + 1", "auth_state oauth_user.uid"),
         ("state.get('teams', [])[0]", "auth_state teams"),
+        ("state['id_token'].split('.')[1]", "auth_state id_token"),
+        ("state['oauth_user']['groups'][0]", "auth_state oauth_user.groups"),
         ("if not spawner.user.groups: raise PermissionError('staff only')", "login"),
     ],
 )
@@ -219,6 +229,10 @@ c.Authenticator.auto_login = c.Authenticator.manage_groups = True
     [
         ("c.Authenticator.enable_auth_state = True", False, True),
         ("c.Authenticator.enable_auth_stat = True", False, False),
+        (GITHUB + "c.GitHubOAuthenticator.enable_auth_state = True", False, True),
+        (GITHUB + "c.GithubOAuthenticator.enable_auth_state = True", False, False),
+        (OWN_LOGIN + "c.Login.enable_auth_state = True", False, True),
+        (OWN_LOGIN + "c.DummyAuthenticator.enable_auth_state = True", False, False),
         ("pass", False, False),
         ("pass", True, True),
     ],
@@ -269,12 +283,6 @@ def test_a_login_forgets_what_the_last_spawn_needed():
 
 
 def test_the_pre_spawn_start_of_the_teams_own_authenticator_runs():
-    hub = Hub("""
-from jupyterhub.auth import Authenticator
-class Login(Authenticator):
-    async def pre_spawn_start(self, user, spawner):
-        spawner.environment["NB_USER"] = user.name
-c.JupyterHub.authenticator_class = Login
-""")
+    hub = Hub(OWN_LOGIN)
     asyncio.run(hub.login.pre_spawn_start(hub.spawner.user, hub.spawner))
     assert hub.spawner.environment == {"NB_USER": USER}

@@ -56,6 +56,8 @@ def test_a_service_account_name_that_cannot_be_right_is_left_for_the_api_server(
         (422, 'spec.containers[0].volumeMounts[0].name: Not found: "hmoe"'),
         (422, "spec.topologySpreadConstraints[0].maxSkew: Invalid value: 0"),
         (400, "json: cannot unmarshal number into Go struct field EnvVar.value of type string"),
+        (400, "cannot unmarshal string into Go struct field PodSecurityContext.fsGroup"),
+        (422, '[spec.nodeSelector: Invalid value: "${A}", spec.volumes[1].nfs.server: Required]'),
         (429, "too many requests"),
         (503, "the server is currently unable to handle the request"),
     ],

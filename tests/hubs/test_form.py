@@ -70,6 +70,9 @@ def test_a_choice_that_the_form_lacks_is_not_offered(page, options):
         "<input type=radio name=profile value='{{ profile_list[0].display_name }}'>",
         "<input type=radio name=profile value=small disabled>",
         "<select name=profile><option value=small disabled>Small</option></select>",
+        "<input type=hidden name=profile value=large>",
+        "<input type=RADIO name=profile value=large>",
+        "<fieldset disabled><input type=radio name=profile value=small></fieldset>",
         "<!-- <input type=radio name=profile value=small> -->",
         "</form><input type=radio name=profile value=small>",
     ],
@@ -80,9 +83,20 @@ def test_a_template_in_which_nobody_can_pick_the_profile_does_not_offer_it(templ
         form.fill(broken, {"profile": "small"})
 
 
-def test_a_list_of_profiles_works_as_well_as_radio_buttons():
-    listed = "<select name=profile><option>cpu</option><option> gpu </option></select>"
-    assert form.fill(as_page(listed), {"profile": "gpu"}).fields == [("profile", "gpu")]
+def test_a_misspelt_field_in_kubespawners_template_is_not_put_down_to_its_script(page):
+    with pytest.raises(form.NotOffered):
+        form.fill(page.replace('name="profile"', 'name="profle"'), {"profile": "small"})
+
+
+@pytest.mark.parametrize(
+    "controls",
+    [
+        "<select name=profile><option>cpu</option><option> gpu </option></select>",
+        "<button name=profile value=cpu>CPU</button><button name=profile value=gpu>GPU</button>",
+    ],
+)
+def test_a_list_or_a_button_offers_a_profile_as_well_as_a_radio_button(controls):
+    assert form.fill(as_page(controls), {"profile": "gpu"}).fields == [("profile", "gpu")]
 
 
 def test_a_form_that_a_script_draws_gets_kubespawners_fields_and_says_so():

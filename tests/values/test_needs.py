@@ -203,6 +203,21 @@ def test_a_volume_that_an_empty_folder_replaces_is_foreseen(source, wanted):
     assert names(needs.foresee_in_pod(with_volume(source), is_wrapped=False)) == wanted
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "csi: {driver: gcsfuse.csi.storage.gke.io, volumeAttributes: {bucketName: shared}}",
+        "gcePersistentDisk: {pdName: shared}",
+        "ephemeral: {volumeClaimTemplate: {spec: {storageClassName: shared}}}",
+    ],
+)
+def test_a_typo_in_what_a_volume_points_to_is_a_new_assumption(source):
+    def foreseen(text):
+        return set(names(needs.foresee_in_pod(with_volume(text), is_wrapped=False)))
+
+    assert foreseen(source.replace("shared", "shraed")) - foreseen(source)
+
+
 def test_a_static_home_is_a_claim_that_production_has_to_have():
     static = variant(singleuser="storage: {type: static, static: {pvcName: homes}}")
     assert names(needs.foresee_in_pod(static, is_wrapped=False)) == ["claim homes"]
