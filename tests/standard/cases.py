@@ -152,6 +152,7 @@ STAND_IN = replacing(stand_in=True)
 OTHER_SCHEDULER = replacing(scheduler="kai")
 SIMULATED = gpus(name="Tesla T4 (simulated)")
 OTHER_IMAGE = server(differences=["its image is a, not b"])
+NO_OPTIONS = server(recorded_options={})
 ON_KIND = server(may_be_simulated=True)
 FITTED = hub(terms=SimpleNamespace(room=Room(is_fitted=True)))
 SHARED, MIG = world(sharing="time-slicing"), world(sharing="mig")
@@ -263,7 +264,8 @@ CASES = {
         passes(),
         fails("its image is", OTHER_IMAGE),
         passes(OTHER_IMAGE, hub(dynamic=True)),
-        fails("the hub recorded", OTHER_IMAGE, hub(dynamic=True), server(recorded_options={})),
+        passes(OTHER_IMAGE, hub(dynamic=True), NO_OPTIONS),
+        fails("the hub recorded", OTHER_IMAGE, hub(dynamic=True), NO_OPTIONS, its_pod(0)),
     ],
     "SPN-2": [
         passes(),

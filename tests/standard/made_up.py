@@ -137,7 +137,7 @@ class Server:
         )
 
     def wait(self):
-        return SimpleNamespace(model={"user_options": self.recorded_options})
+        return SimpleNamespace(model={"user_options": self.recorded_options}, pod=self.pod)
 
     def after_spawn(self, call):
         call()

@@ -44,7 +44,6 @@ c.KubeSpawner.profile_list = [{"slug": "gpu"}]
         ),
         ("with open('/only/there') as file:\n    c.A.key = file.read()", "file /only/there"),
         ("import z2jh\nc.A.x = z2jh.get_config('custom.wrapper')['x']", "value custom.wrapper"),
-        ("from team_only import *\nc.A.x = starred", "module team_only"),
         ("import team_only\nc.A.x = team_only.x\nc.A.x[0]['y'] = 1", "module team_only"),
     ],
 )
@@ -54,6 +53,11 @@ def test_what_only_production_has_is_skipped_without_its_value(entry, need, monk
     assert (hub.c.B.after, len(hub.python.adaptations)) == (True, 1)
     assert names(hub.python.needs) == [need]
     assert "hunter2" not in str([hub.python.adaptations, hub.python.needs])
+
+
+def test_a_name_that_a_star_import_may_define_is_an_assumption_of_its_own():
+    hub = load("from team_only import *\nc.A.x = starred\nc.B.after = True", wrapped=True)
+    assert (hub.c.B.after, names(hub.python.needs)) == (True, ["module team_only", "name starred"])
 
 
 @pytest.mark.parametrize(
