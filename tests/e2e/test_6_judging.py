@@ -5,11 +5,11 @@ import tomllib
 import pytest
 
 from tests.e2e.driver import ONE_GPU, mounting, profile, z2jh_hub
+from tests.standard import live
 
 pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("needs_chart")]
 
 SPAWNS = ("--pools=example", "-k", "spawns or requests")
-TEAM_FILE = {"mountPath": "/srv/notes.txt", "stringData": "The hub may have files of its own."}
 PYTHON = """\
 async def hook(spawner):
     state = await spawner.user.get_auth_state()
@@ -37,22 +37,15 @@ def test_faults_in_the_form_the_hooks_and_the_replaced_parts_fail(run, tmp_path)
     hub = {"config": {"Authenticator": {"enable_auth_state": True}}, "extraConfig": {"a": PYTHON}}
     result = run(*z2jh_hub(tmp_path, profiles, {"hub": hub}), *SPAWNS, cwd=tmp_path)
 
-    assert result.status == 1
-    failed = {variant: found for (_, variant), found in result.results("failed").items()}
-    assert failed.keys() == {"gpu-typo", "gpu-dropped", "gpu-volume", "gpu-sidecar"}
-    assert failed["gpu-typo"]["causes"] == ["hub-python-error"]
-    assert "line 5 of hub.extraConfig.a" in failed["gpu-typo"]["findings"][0]["evidence"]
-    assert failed["gpu-dropped"]["causes"][0] == "spawn-form-broken"
-    assert "nfs.server" in failed["gpu-volume"]["message"]
-    assert failed["gpu-sidecar"]["causes"] == ["image-not-pullable"]
-    assert ("SPN-2", "gpu-sound") in result.results("passed")
+    live.check("judged first", result)
+    assert "line 5 of hub.extraConfig.a raises AttributeError" in result.output
     assert result.report["assumptions"] == []
 
 
 def test_a_run_passes_only_once_its_printed_assumptions_are_pasted(run, tmp_path):
     claim = mounting({"persistentVolumeClaim": {"claimName": "datasets"}}, "/data")
     profiles = [profile("gpu", **ONE_GPU, **claim, scheduler_name="kai")]
-    hub = {"extraConfig": {"a": "import team_login"}, "extraFiles": {"a": TEAM_FILE}}
+    hub = {"extraConfig": {"a": "import team_login"}, "extraEnv": {"PYTHONPATH": "/srv/team"}}
     arguments = (*z2jh_hub(tmp_path, profiles, {"hub": hub}), *SPAWNS)
 
     first = run(*arguments, cwd=tmp_path)

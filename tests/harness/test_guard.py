@@ -241,10 +241,41 @@ def test_errors_that_cause_each_other_are_each_looked_at_once():
     assert excuses_for(first) == []
 
 
-@pytest.mark.parametrize("login", ["github", "CILogon", "oauthenticator.generic.Generic", "dummy"])
+@pytest.mark.parametrize(
+    "login", ["github", "CILogon", "oauthenticator.generic.GenericOAuthenticator", "dummy"]
+)
 def test_a_login_that_z2jhs_image_has_needs_no_assumption(login):
     hub = {"config": {"JupyterHub": {"authenticator_class": login}}}
     assert assumed(hub=hub, finish=True) == []
+
+
+@pytest.mark.parametrize("login", ["gihub.GitHubOAuthenticator", "github.GitHubOAuthenticatr"])
+def test_a_misspelt_login_is_an_assumption(login):
+    hub = {"config": {"JupyterHub": {"authenticator_class": f"oauthenticator.{login}"}}}
+    assert assumed(hub=hub, finish=True) == [f"class oauthenticator.{login}"]
+
+
+def test_a_name_that_is_misspelt_only_in_its_import_is_an_assumption():
+    entry = "from ldap3 import Server, Conection\nServer()\ndef later(): Connection()"
+    assert assumed(entry, finish=True) == ["module ldap3", "name Conection"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "hub"),
+    [
+        ("import jsno", {"extraFiles": {"a": {"mountPath": "/logo.svg", "stringData": "<svg/>"}}}),
+        ("import jsno", {"image": {"pullPolicy": "Always"}}),
+        ("import os.pth", OWN_IMAGE),
+    ],
+)
+def test_an_import_that_production_cannot_have_stops_the_hub(entry, hub):
+    with pytest.raises(ModuleNotFoundError):
+        assumed(entry, hub=hub)
+
+
+def test_a_raise_outside_a_hook_is_not_put_down_to_the_login():
+    with pytest.raises(ValueError, match="none"):
+        assumed("groups = []\nif not groups: raise ValueError('none')")
 
 
 def test_any_other_login_needs_the_teams_own_image():

@@ -286,3 +286,13 @@ def test_the_pre_spawn_start_of_the_teams_own_authenticator_runs():
     hub = Hub(OWN_LOGIN)
     asyncio.run(hub.login.pre_spawn_start(hub.spawner.user, hub.spawner))
     assert hub.spawner.environment == {"NB_USER": USER}
+
+
+def test_a_skipped_login_class_still_enables_the_auth_state():
+    hub = Hub("""
+from oauthenticator.generic import GenericOAuthenticator
+class Login(GenericOAuthenticator): pass
+c.JupyterHub.authenticator_class = Login
+c.Login.enable_auth_state = True
+""")
+    assert hub.c.GpuConformanceLogin.enable_auth_state is True

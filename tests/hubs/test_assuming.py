@@ -154,3 +154,25 @@ def test_an_assumption_lists_its_variants_unless_the_whole_hub_rests_on_it():
     made = [("b", ("x",)), ("a", ("x",)), ("b", ("y",)), ("b", ("x",)), ("a", ()), ("a", ("y",))]
     combined = combine(Assumption(name, "", variants) for name, variants in made)
     assert [(each.name, each.variants) for each in combined] == [("a", ()), ("b", ("x", "y"))]
+
+
+def test_a_missing_claim_points_to_its_own_line_and_not_to_its_volumes_name():
+    text = """\
+singleuser:
+  storage:
+    extraVolumeMounts:
+      - {name: data, mountPath: /data}
+    extraVolumes:
+      - {name: data, persistentVolumeClaim: {claimName: data}}
+"""
+    assert findings(text, need("claim", "data")) == [("reference-missing", "values.yaml:6")]
+
+
+def test_a_missing_secret_does_not_point_to_another_secrets_key():
+    text = """\
+singleuser:
+  extraEnv:
+    A: {valueFrom: {secretKeyRef: {name: oauth, key: id}}}
+    B: {valueFrom: {secretKeyRef: {name: oatuh, key: id}}}
+"""
+    assert findings(text, need("Secret", "oatuh", "id")) == [("reference-missing", "values.yaml:4")]

@@ -7,6 +7,7 @@ import pytest
 from gpu_conformance.hubs import team_python
 from gpu_conformance.hubs.api import HubError
 from gpu_conformance.hubs.browser import FormFailed, FormHubApi
+from gpu_conformance.hubs.transport import HubFull
 from gpu_conformance.values import hub_python
 from tests.hubs.real_hubs import NAMES, VERSIONS, Spec, running, wait_for
 from tests.hubs.spawn_forms import make_spawner
@@ -214,3 +215,12 @@ def test_raw_options_go_to_the_api_after_a_login(hub, api):
     api.start_server(USER, raw)
     assert seen(hub) == {**raw, "email": f"{USER}@example.invalid"}
     assert "--spawn-options" in api.not_proven[USER]
+
+
+def test_a_full_hub_is_not_blamed_on_the_form(hub, api):
+    api.create_user(NAMES[1])
+    api.start_server(NAMES[1], HANGS)
+    hub.configure(active_server_limit=1)
+    api.stop_waiting_when_full()
+    with pytest.raises(HubFull):
+        api.start_server(USER, HANGS)

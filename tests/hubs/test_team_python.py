@@ -89,3 +89,7 @@ def test_a_class_that_cannot_be_imported_points_to_its_setting(tmp_path):
 )
 def test_a_hub_that_ended_for_another_reason_is_not_blamed_on_its_python(ended):
     assert team_python.read_crash(ended, lambda setting, line: "") is None
+
+
+def test_a_termination_message_that_is_a_number_is_not_the_guards():
+    assert team_python.read_crash(ended_with("137"), lambda setting, line: "") is None

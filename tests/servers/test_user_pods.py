@@ -8,7 +8,9 @@ from gpu_conformance import images
 from gpu_conformance.clusters.base import Site
 from gpu_conformance.evidence.kube import POOL_LABEL, Pod
 from gpu_conformance.hubs import controls, harness
+from gpu_conformance.hubs.inventory import PoolsInventory
 from gpu_conformance.lease import Lease
+from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.pools.placement import Demand, unmet_labels
 from gpu_conformance.servers.adapted import needs as read_needs
 from manifests.hubs.harness import pods
@@ -119,8 +121,26 @@ def test_a_mount_with_no_volume_is_mended_only_under_a_wrapper():
 def test_a_sidecar_that_has_nothing_of_productions_runs_as_it_is_written():
     given = pod()
     given.spec["containers"].append({"name": "sync", "image": "s3", "args": ["up"]})
-    adapted, changed = adapt(given)
+    adapted, changed = adapt(given, can_pull=True)
     assert (adapted.spec["containers"], changed) == (given.spec["containers"], [])
+    offline, _ = adapt(given)
+    assert [need.name for need in read_needs(offline)] == ["image s3"]
+
+
+@pytest.mark.parametrize(("kind", "wanted"), [("CharDevice", ["host path /dev/nvidai0"]), ("", [])])
+def test_a_device_that_the_kubelet_would_demand_is_needed(kind, wanted):
+    volume = {"name": "gpu", "hostPath": {"path": "/dev/nvidai0", "type": kind}}
+    assert [need.name for need in read_needs(adapt(pod(volumes=[volume]))[0])] == wanted
+
+
+@pytest.mark.parametrize(("size", "fits"), [("90Gi", True), ("900Gi", False)])
+def test_a_disk_that_kind_does_not_ask_for_is_checked_against_the_pools(size, fits, tmp_path):
+    given = pod()
+    given.container["resources"] = {"requests": {"ephemeral-storage": size}}
+    (need,) = read_needs(adapt(given)[0])
+    path = tmp_path / "pools.yaml"
+    path.write_text("pools: [{name: a, cpu: 4, memory: 8Gi, resources: {ephemeral-storage: 90Gi}}]")
+    assert PoolsInventory(pools_file.load(path)).has(need) is fits
 
 
 def test_a_sidecar_that_reaches_out_idles_with_its_resources_unless_it_is_kept():

@@ -140,6 +140,17 @@ def replacing(**what):
     return change
 
 
+def given_a_gpu(*visible, is_open):
+    """A hook gives the CPU variant one GPU."""
+
+    def change(w):
+        w.hub.dynamic = True
+        named = replace(CPU, leaves_gpu_open=is_open)
+        vars(w.cpu_server).update(variant=named, gpu_limit=1, nvidia_smi=smi(*visible))
+
+    return change
+
+
 def charts(old, new):
     def change(w):
         w.upgraded.before.pod.raw["metadata"]["labels"] = {"chart": f"jupyterhub-{old}"}
@@ -408,7 +419,13 @@ CASES = {
         ),
         open_("no framework", expecting(min_tflops=1), server(installed={})),
     ],
-    "ISO-1": [passes(), fails("sees 1", lambda w: vars(w.cpu_server).update(nvidia_smi=smi(0)))],
+    "ISO-1": [
+        passes(),
+        fails("sees 1", lambda w: vars(w.cpu_server).update(nvidia_smi=smi(0))),
+        open_("Python gives it", given_a_gpu(0, is_open=True)),
+        fails("sees 2", given_a_gpu(0, 1, is_open=True)),
+        fails("holds 1", given_a_gpu(0, is_open=False)),
+    ],
     "ISO-2": [
         passes(),
         fails("on n, a notebook sees 1", world(visit=replace(seen(CPU), nvidia_smi=smi(0)))),

@@ -63,6 +63,13 @@ RUNS = {
         **failed(None, CFG_2="override-value-invalid"),
     },
     "no lint errors": {**passed(["gpu"], "CFG-1"), **passed([None], "CFG-2")},
+    "judged first": {
+        **passed(["cpu", "gpu-sound"], "SPN-1"),
+        **failed("gpu-typo", SPN_1="hub-python-error"),
+        **failed("gpu-dropped", SPN_1="spawn-form-broken"),
+        **failed("gpu-volume", SPN_1="nfs.server: Required value"),
+        **failed("gpu-sidecar", SPN_1="image-not-pullable"),
+    },
     "shares": passed(["gpu-70g-a100", "gpu-shared"], "SHR-1 DRV-6"),
     "from zero": passed(["gpu-a"], "SPN-1 SCL-1 SCL-3"),
     "slow driver": {**passed(["gpu-a"], "SPN-1 SCL-1"), **failed("gpu-a", SCL_3="gpu-node-held")},

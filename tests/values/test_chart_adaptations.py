@@ -70,7 +70,11 @@ ROWS = [
     ("hub.serviceAccount", {"annotations": {"role": "prod"}}, {"create": True}),
     ("hub.annotations", {"safe-to-evict": "prod"}, None),
     ("hub.pdb.enabled", True, False),
-    ("hub.resources", {"requests": {"cpu": 8}}, None),
+    (
+        "hub.resources",
+        {"requests": {"cpu": 8}, "limits": {"memory": "512m"}},
+        {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512m"}},
+    ),
     ("hub.extraPodSpec", {"priorityClassName": "prod"}, None),
     ("hub.cookieSecret", "prod", None),
     ("hub.config.CryptKeeper.keys", ["prod"], None),

@@ -54,8 +54,18 @@ def test_the_charts_defaults_and_a_gpu_need_nothing(pools):
     [
         ("{existingSecret: more}", "Secret more", "hub.existingSecret"),
         ("{serviceAccount: {create: false, name: a}}", "ServiceAccount a", "hub.serviceAccount"),
-        ("{initContainers: [{name: a}]}", "setting hub.initContainers", "hub.initContainers"),
-        ("{args: [jupyterhub]}", "setting hub.args", "hub.args"),
+        ("{args: [jupyterhub]}", "setting hub.args=#71443ba3", "hub.args"),
+        ("{args: [jupyterhbu]}", "setting hub.args=#cbf274b6", "hub.args"),
+        (
+            "{config: {KubeSpawner: {namespace: users}}}",
+            "setting c.KubeSpawner.namespace=users",
+            "c.KubeSpawner.namespace",
+        ),
+        (
+            "{extraPodSpec: {schedulerName: kai, nodeSelector: {a: b}}}",
+            "setting hub.extraPodSpec.schedulerName=kai",
+            "hub.extraPodSpec",
+        ),
         (
             "{extraVolumes: [{name: v, nfs: {server: a, path: /b}}]}",
             "nfs a:/b",
@@ -71,6 +81,15 @@ def test_the_charts_defaults_and_a_gpu_need_nothing(pools):
 def test_what_the_hub_runs_without_is_needed_unless_it_is_kept(hub, wanted, setting):
     assert of_hub(hub) == [wanted]
     assert of_hub(hub, kept=[setting]) == []
+
+
+def test_a_setting_that_the_test_hub_has_anyway_is_not_needed():
+    assert of_hub("{args: [], config: {JupyterHub: {hub_connect_url: 'http://hub:8081'}}}") == []
+
+
+def test_the_class_of_the_hubs_database_is_needed_if_it_is_on_a_claim():
+    assert of_hub("{db: {pvc: {storageClassName: fast}}}") == ["storage class fast"]
+    assert of_hub("{db: {type: postgres, pvc: {storageClassName: fast}}}") == []
 
 
 @pytest.mark.parametrize(
@@ -244,3 +263,8 @@ def test_a_pod_needs_its_secrets_and_its_account_but_not_its_pull_secret():
 def test_a_need_has_the_same_name_for_every_test_user(written):
     need = Need("Secret", f"of-{written}", "a stub", key=f"{written}.json")
     assert needs.for_any_user(need, "gpu-conformance-3").name == "Secret of-{user} key {user}.json"
+
+
+def test_a_priority_class_that_the_chart_does_not_make_is_needed_whatever_it_ends_in():
+    asking = variant("{priority_class_name: jhbu-default-priority}")
+    assert names(needs.of_nodes(asking, None)) == ["priority class jhbu-default-priority"]

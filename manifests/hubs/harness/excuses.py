@@ -10,6 +10,7 @@ import json
 import re
 import socket
 import subprocess
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from types import TracebackType
@@ -55,7 +56,8 @@ def find(
     codes = [each.tb_frame.f_code for each in _teams_frames(error, python)]
     names = {name for code in codes for name in (*code.co_names, *code.co_varnames)}
     needs = reads.union(*(python.derived.get(name, ()) for name in (*names, *traits)))
-    if not needs and names & _ABOUT_THE_LOGIN and _is_deliberate(error, python):
+    is_in_hook = bool(codes) and codes[0].co_name != "<module>"
+    if not needs and is_in_hook and names & _ABOUT_THE_LOGIN and _is_deliberate(error, python):
         change = "Python refused the test user, who may lack a group (see --group)"
         return {Need("login", "", change)}
     return needs | _unexplained_name(error, needs) if needs else needs
@@ -101,7 +103,10 @@ def describe(error: BaseException, python: TeamPython) -> dict[str, object] | No
 
 def missing_module(name: str, python: TeamPython) -> Need | None:
     """None if production's hub cannot import it either."""
-    if python.adds_code or UPSTREAM_ONLY.fullmatch(name.partition(".")[0]):
+    package = name.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return None
+    if python.adds_code or UPSTREAM_ONLY.fullmatch(package):
         return Need("module", name, "the test hub's image cannot import it")
     return None
 

@@ -29,6 +29,14 @@ _UPSTREAM_LOGINS = re.compile(
     r"(local-)?(auth0|azuread|bitbucket|cilogon|generic-oauth|github|gitlab|globus|google"
     r"|mediawiki|okpy|openshift)|ldap(authenticator)?|native|tmp|first-?use|lti(11|13)?|null"
 )
+_PROVIDERS = "Auth0 AzureAd Bitbucket CILogon Generic GitHub GitLab Globus Google Okpy OpenShift"
+_UPSTREAM_LOGIN_CLASSES = {
+    *(f"oauthenticator.{name.lower()}.{name}OAuthenticator" for name in _PROVIDERS.split()),
+    "ldapauthenticator.LDAPAuthenticator",
+    "nativeauthenticator.NativeAuthenticator",
+    "tmpauthenticator.TmpAuthenticator",
+    "firstuseauthenticator.FirstUseAuthenticator",
+}
 _MUTATORS = ("add", "append", "extend", "insert", "setdefault", "update")
 _TRAIT = re.compile(r"\bc\.\w+\.\w+")
 
@@ -86,6 +94,7 @@ def _state(scope: dict[str, Any], production: dict[str, Any]) -> TeamPython:
 def _run_statement(code: Any, text: str, scope: dict[str, Any], python: TeamPython) -> set[Need]:
     """Return why the statement was skipped, or nothing if it ran."""
     defined, used, used_later = _names(text)
+    python.used |= used | used_later
     # A hook that lacks a name would be accepted now, and fail every spawn.
     lacking = (used_later - defined - scope.keys()) & python.lost.keys()
     needs = set().union(*(python.lost[name] for name in lacking))
@@ -128,8 +137,10 @@ def _changed_in_place(text: str) -> set[str]:
 
 
 def _check_names(text: str, scope: dict[str, Any], python: TeamPython) -> None:
-    """A skipped statement cannot fail on a misspelt name, so each unknown one is a need."""
+    """A skipped statement cannot fail on a misspelt name, so each suspect one is a need."""
     defined, used, used_later = _names(text)
+    for name in defined - python.used if text.startswith("from ") else ():
+        python.needs.add(Need("name", name, "an import that could not run has it, for no use"))
     known = {*scope, *python.lost, *defined, *dir(builtins)}
     for name in (used | used_later) - known if "*" not in python.lost else ():
         python.needs.add(excuses.unknown_name(name))
@@ -147,10 +158,7 @@ def _names(text: str) -> tuple[set[str], set[str], set[str]]:
 
 
 def _is_upstream_login(name: str) -> bool:
-    package = name.partition(".")[0] if "." in name else ""
-    return bool(
-        _UPSTREAM_LOGINS.fullmatch(name.lower()) or excuses.UPSTREAM_ONLY.fullmatch(package)
-    )
+    return bool(_UPSTREAM_LOGINS.fullmatch(name.lower())) or name in _UPSTREAM_LOGIN_CLASSES
 
 
 def _missing_class(trait: Any, name: object, python: TeamPython) -> Need | None:

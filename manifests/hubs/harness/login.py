@@ -30,7 +30,9 @@ def install(c: Any, run: dict[str, Any]) -> None:
     if c.JupyterHub.get("authenticator_class", "null") != "null":
         change = "a login for the test users alone"
         run["adaptations"].append({"setting": "c.JupyterHub.authenticator_class", "change": change})
-    sections = [c[name] for name in _class_names(run["python"].login) if name in c]
+    # A class whose definition was skipped may be the authenticator.
+    names = [*run["python"].lost, *_class_names(run["python"].login)]
+    sections = [c[name] for name in names if name[:1].isupper() and name in c]
     # Without this setting production has no auth_state either, and a hook that needs one fails.
     has_state = any(section.get("enable_auth_state") for section in sections)
     has_state = has_state or (run["wrapped"] and run["python"].has_more_values)

@@ -14,6 +14,7 @@ _OWN_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/usr/local", "/usr/local/bin", 
 _REACHES_OUT = re.compile(
     r"://(?!localhost|127\.)|secret|token|passw|credential|auth|[_-]key|configMap|envFrom", re.I
 )
+_IDLE = ["python3", "-c", "import signal; signal.pause()"]
 _PLACEMENT = Need("placement", "", "the nodes were made to fit the config")
 
 
@@ -32,10 +33,15 @@ def changes(pod, notebook, run):
 def _other_containers(spec, notebook, run):
     for container, is_sidecar in parts.others(spec, notebook, run):
         name, image = container["name"], (run["own_image"], "Never")
+        can_pull = run["can_pull"] or container.get("image", "").startswith("localhost/")
         if is_sidecar and (run["stand_in"] or not _is_self_contained(container, spec)):
             yield from () if run["stand_in"] else parts.needs_of_idle(container)
-            parts.disarm(container, ["python3", "-c", "import signal; signal.pause()"], *image)
+            parts.disarm(container, _IDLE, *image)
             yield f"container {name}", "idle: a sidecar may act on outside systems"
+        elif is_sidecar and not can_pull:
+            yield Need("image", container["image"], "its sidecar did not run: there is no registry")
+            parts.disarm(container, _IDLE, *image)
+            yield f"container {name}", "idle: there is no registry for its image"
         elif run["stand_in"] and name != "block-cloud-metadata":
             parts.disarm(container, ["python3", "-c", ""], *image)
             yield f"container {name}", "does nothing: its image is replaced"
@@ -81,11 +87,13 @@ def _what_kind_lacks(spec, run):
     for container in parts.containers(spec):
         resources = container.get("resources", {})
         resources.pop("claims", None)
-        for amounts in (resources.get("limits", {}), resources.get("requests", {})):
-            for name in [n for n in amounts if n.startswith(("ephemeral-storage", "hugepages-"))]:
-                del amounts[name]
+        limits, requests = resources.get("limits", {}), resources.get("requests", {})
+        for name, amount in {**limits, **requests}.items():
+            if name.startswith(("ephemeral-storage", "hugepages-")):
+                limits.pop(name, None)
+                requests.pop(name, None)
                 yield f"resource {name}", "not asked for: kind's nodes have this machine's"
-                yield Need("resource", name, "the pod started without asking for it")
+                yield Need("resource", f"{name}={amount}", "the pod started without asking for it")
     for volume in spec["volumes"]:
         if volume.get("emptyDir", {}).get("medium", "").startswith("HugePages"):
             volume["emptyDir"] = {}

@@ -4,9 +4,15 @@ Python can set anything that Helm values can, so this cannot be done in values. 
 folder run in the hub, after all other configuration: see gpu_conformance.hubs.harness.
 """
 
+import json
+import sys
+
 from traitlets.config import LazyConfigValue
 
+from .stand_ins import Need
+
 CULLER = "jupyterhub-idle-culler"
+_IN_THE_USERS_PATH = ("namespace", "enable_user_namespaces", "hub_connect_url", "api_url")
 _STOCK_PROXY = ("default", "configurable-http-proxy", "ConfigurableHTTPProxy")
 
 
@@ -21,8 +27,17 @@ def install(c, run):
         """Values may be secrets, so an adaptation names only the setting."""
         if f"c.{section}.{trait}" in run["kept"] and trait in c[section]:
             return
-        if change and current(section, trait, value) != value:
+        if change and (written := current(section, trait, value)) != value:
             adaptations.append({"setting": f"c.{section}.{trait}", "change": change})
+            # A plain hub's own deployment is unknown, so its addresses cannot be compared.
+            if trait in _IN_THE_USERS_PATH and written and "z2jh" in sys.modules:
+                text = (
+                    json.dumps(written, default=str)
+                    .strip('"')
+                    .replace(run["namespace"], "{namespace}")
+                )
+                subject = f"c.{section}.{trait}={text}"
+                run["python"].needs.add(Need("setting", subject, "the hub ran without it"))
         c[section][trait] = value
 
     if run["durable"]:

@@ -43,6 +43,8 @@ class TeamPython:
     """The global names that skipped statements would have defined."""
     derived: dict[str, set[Need]] = field(default_factory=dict)
     """The global names and the settings whose values come from a stand-in."""
+    used: set[str] = field(default_factory=set)
+    """The global names that any statement uses."""
     skipped: list[tuple[str, set[Need]]] = field(default_factory=list)
     """The text of each skipped statement, and why it was skipped."""
     needs: set[Need] = field(default_factory=set)

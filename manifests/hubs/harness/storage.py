@@ -4,10 +4,12 @@ import posixpath
 import re
 
 from . import parts
+from .stand_ins import Need
 
 _LOCAL_VOLUMES = {"name", "emptyDir", "configMap", "secret", "projected", "downwardAPI"}
 _SYSTEM = ("/etc/", "/usr/", "/lib/", "/lib64", "/bin/", "/sys/", "/proc/")
 _FILES = ("File", "FileOrCreate", "Socket", "CharDevice", "BlockDevice")
+_MADE_IF_ABSENT = ("DirectoryOrCreate", "FileOrCreate")
 _LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
 _GPU_DEVICE = re.compile(r"/dev/(nvidia[^/]*|dri|kfd|dxg|gdrdrv|infiniband)(/.*)?")
 _DRIVER = re.compile(
@@ -43,7 +45,8 @@ def volumes(spec, run, claims):
             yield from _host_path_on_real(spec, volume, run)
         elif (path := volume["hostPath"].get("path", "")).startswith("/dev/") or "nvidia" in path:
             # A way to the GPU, which is under test. kind's nodes may lack it.
-            volume["hostPath"].pop("type", None)
+            if volume["hostPath"].pop("type", None) not in (None, "", *_MADE_IF_ABSENT):
+                yield Need("host path", path, "the pod started whether or not the node has it")
         else:
             yield f"volume {name}", _without_the_host(spec, volume)
 

@@ -13,7 +13,7 @@ from gpu_conformance.evidence.assumptions import Assumption, combine
 from gpu_conformance.hubs.inventory import PoolsInventory
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import inferring, needs, reading
+from gpu_conformance.values import inferring, needs, reading, replaced_settings
 from gpu_conformance.values.inferring import Table
 from gpu_conformance.values.keys import ends_with
 
@@ -91,6 +91,7 @@ def _foresee(settings: Settings, planned: Plan) -> list[Assumption]:
     values = reading.load(settings.values, settings.values_key, settings.set)
     pools = pools_file.load(settings.pools) if settings.pools else None
     found = [*needs.of_hub(values, settings.keep_setting), *needs.of_core_placement(values, pools)]
+    found += replaced_settings.of_kind(values, settings.keep_setting)
     for variant in planned.chosen:
         found += needs.of_stubs(variant)
         found += needs.of_nodes(variant, pools)

@@ -57,6 +57,8 @@ class Variant:
     """Its profile, as that is written."""
     promise: Promise = Promise()
     """What the names and descriptions of its profile and choices say of its GPUs."""
+    leaves_gpu_open: bool = False
+    """Whether it asks for no GPU, and the form neither promises one nor rules one out."""
 
     @property
     def id(self) -> str:

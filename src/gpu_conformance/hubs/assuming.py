@@ -34,12 +34,19 @@ class NeedChecker:
     def _finding(self, need: Need) -> Finding:
         where, fix = self.inventory.describe_absence(need)
         place = ""
-        if self.values:
-            for text in filter(None, (need.subject, need.key)):
-                if path := next(_paths_to(text, self.values.merged, ()), None):
-                    place = str(self.values.place(path))
+        if self.values and (path := _locate(need, self.values.merged)):
+            place = str(self.values.place(path))
         evidence = f"the config names the {need.name}, which is not in {where}"
         return Finding("reference-missing", evidence, fix, place)
+
+
+def _locate(need: Need, tree: object) -> KeyPath | None:
+    """Return the path that names the object, or its key. A volume may have the same name."""
+    names = list(_paths_to(need.subject, tree, ()))
+    references = [path for path in names if path[-1] != "name" or isinstance(path[-2], str)]
+    holders = {path[:-1] for path in references}
+    keys = [path for path in _paths_to(need.key, tree, ()) if path[:-1] in holders]
+    return next(iter([*keys, *references, *names]), None)
 
 
 def _paths_to(text: str, tree: object, path: KeyPath) -> Iterator[KeyPath]:

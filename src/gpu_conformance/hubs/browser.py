@@ -109,7 +109,8 @@ class FormHubApi(HubApi):
                 if not (filled := self._fill(user, response.text, options)):
                     return False
                 what, response = "the submitted form", browser.submit(filled, response.url)
-        if response.status_code == _TOO_MANY:
+        # JupyterHub 4 says so only in the page.
+        if response.status_code == _TOO_MANY or "HTTP 429" in form.read_error(response.text):
             return False  # The API's client waits for a busy hub.
         # A spawn that has failed at once is told by the progress stream, like any other.
         if not (self.server(user) or self._failure(user)):

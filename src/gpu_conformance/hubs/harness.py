@@ -80,6 +80,7 @@ def facts(lease: Lease, site: Site, options: Options) -> Json:
         "labels": lease.labels,
         "expires": lease.expires,
         "real": real,
+        "can_pull": site.can_pull,
         "traits": TRAITS,
         "least_start_timeout": _PULL_SECONDS if cold_nodes else 0,
         "own_image": images.NOTEBOOK,

@@ -7,6 +7,7 @@ from gpu_conformance.evidence.assumptions import Need
 from gpu_conformance.evidence.kube import DATA_KEYS
 from gpu_conformance.kube.client import Kube, KubeError
 from gpu_conformance.pools.model import Pools
+from gpu_conformance.pools.quantities import quantity
 from gpu_conformance.values import references
 from gpu_conformance.values.needs import USER
 
@@ -16,7 +17,10 @@ _IN_A_NAMESPACE = {
     "ConfigMap": "configmaps",
     "ServiceAccount": "serviceaccounts",
 }
-_CLUSTER_WIDE = {"priority class": "/apis/scheduling.k8s.io/v1/priorityclasses"}
+_CLUSTER_WIDE = {
+    "priority class": "/apis/scheduling.k8s.io/v1/priorityclasses",
+    "storage class": "/apis/storage.k8s.io/v1/storageclasses",
+}
 
 
 class Inventory(Protocol):
@@ -36,8 +40,10 @@ class PoolsInventory:
     def has(self, need: Need) -> bool | None:
         if self.pools is None or USER in need.name:
             return None
-        if need.kind == "resource":  # Lint then judges the amount.
-            return any(need.subject in pool.resources for pool in self.pools.pools) or None
+        if need.kind == "resource":
+            return _has_resource(self.pools, *need.subject.partition("=")[::2])
+        if need.kind == "storage class" and (classes := self.pools.storage_classes) is not None:
+            return any(each.name == need.subject for each in classes)
         known = self.pools.references
         with_keys = {"Secret": known.secrets, "ConfigMap": known.config_maps}.get(need.kind)
         if with_keys is not None:
@@ -47,7 +53,7 @@ class PoolsInventory:
 
     def describe_absence(self, need: Need) -> tuple[str, str]:
         return (
-            "the pools file's `references`",
+            "the pools file",
             "Correct the name. If production has it by now, take a new snapshot, or add it there.",
         )
 
@@ -83,3 +89,9 @@ class ClusterInventory:
         if self.namespace and need.kind in _IN_A_NAMESPACE:
             return f"/api/v1/namespaces/{self.namespace}/{_IN_A_NAMESPACE[need.kind]}"
         return _CLUSTER_WIDE.get(need.kind)
+
+
+def _has_resource(pools: Pools, name: str, amount: str) -> bool | None:
+    """Return whether a node has that much. None if no pool says how much it has."""
+    sizes = [quantity(pool.resources[name]) or 0 for pool in pools.pools if name in pool.resources]
+    return max(sizes) >= (quantity(amount) or 0) if sizes else None

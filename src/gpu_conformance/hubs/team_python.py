@@ -43,7 +43,7 @@ def read_crash(pod: Pod, locate: Locate) -> Finding | None:
     for status in pod.container_statuses:
         for state in (status.get("state", {}), status.get("lastState", {})):
             # The message is empty, or is the runtime's own, when anything else ended it.
-            with contextlib.suppress(ValueError, KeyError):
+            with contextlib.suppress(ValueError, KeyError, TypeError):
                 return _finding(json.loads(state["terminated"]["message"]), locate)
     return None
 

@@ -16,6 +16,7 @@ _SIZES = {
     "mem_limit": ("limits", "memory"),
     "mem_guarantee": ("requests", "memory"),
 }
+_COMPARED = {"image", "node_selector", "extra_resource_limits", *_SIZES}
 
 
 def differences(
@@ -39,8 +40,12 @@ def dropped_options(
         return changed
     has_gpu = bool(pod.gpu_limit or pod.has_only_foreign_gpus or pod.asked.get("resourceClaims"))
     has_its_gpus = has_gpu == variant.is_gpu and variant.gpu_count in (0, pod.gpu_limit)
-    is_its_pod = variant.default or (has_its_gpus and not any(_of_pod(variant, pod)))
-    return [] if is_its_pod else changed
+    # KubeSpawner falls back on the default profile, and on a profile's default choices.
+    has_its_profile = user_options.get("profile") == variant.profile
+    if variant.default or (has_its_profile and variant.has_default_choices):
+        return []
+    is_comparable = variant.overrides.keys() <= _COMPARED
+    return [] if is_comparable and has_its_gpus and not any(_of_pod(variant, pod)) else changed
 
 
 def _of_options(variant: Variant, user_options: Mapping[str, Any]) -> Iterator[str]:

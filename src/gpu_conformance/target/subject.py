@@ -20,7 +20,7 @@ from gpu_conformance.lease import Lease
 from gpu_conformance.lint import selecting
 from gpu_conformance.pools import reading as pools_file
 from gpu_conformance.settings import Settings
-from gpu_conformance.values import expectations, gates, needs, spawner, variants
+from gpu_conformance.values import expectations, gates, needs, replaced_settings, spawner, variants
 from gpu_conformance.values.adaptations import SERVER_LIMITS
 
 
@@ -99,6 +99,7 @@ class Subject:
         found = list(needs.of_hub(values, self._settings.keep_setting))
         if not self._site.real:
             found += needs.of_core_placement(values, self.pools)
+            found += replaced_settings.of_kind(values, self._settings.keep_setting)
         if not (self._site.can_pull or self.options.stand_in):
             found += needs.of_core_images(values, self._site.hub_images)
         return self.checker.assume(found)

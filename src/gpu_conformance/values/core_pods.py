@@ -34,14 +34,14 @@ def on_kind(
             draft.reset(f"{pod}.{key}", "replaced: the suite picks the node")
             if value and draft.may_change(f"{pod}.{key}") and draft.default(pod):
                 draft.put(f"{pod}.{key}", value)
-        draft.reset(f"{pod}.resources", "none, so that the pod fits a small node")
+        _resources(draft, f"{pod}.resources", "a small node")
         draft.reset(f"{pod}.extraPodSpec", "none: it is made for production's nodes")
 
 
 def on_real(draft: Draft, lease: Lease, platform: Platform) -> None:
     """They go where production's do, since the cluster may have no other node for them."""
     for pod in _each(draft, lease):
-        _resources(draft, f"{pod}.resources")
+        _resources(draft, f"{pod}.resources", "beside production's")
         _pod_spec(draft, pod, lease)
         security = f"{pod}.containerSecurityContext"
         if draft.may_change(security) and audit.is_privileged(as_map(draft.get(security))):
@@ -72,13 +72,19 @@ def _runs(draft: Draft, pod: str) -> bool:
     return pod != SCHEDULER or bool(draft.get(f"{pod}.enabled"))
 
 
-def _resources(draft: Draft, path: str) -> None:
-    """A quota or a policy may want requests and limits, so some remain."""
+def _resources(draft: Draft, path: str, where: str) -> None:
+    """The limits stay, since one that is too low stops production's pod too.
+
+    A quota or a policy may want requests, so small ones remain.
+    """
     written = as_map(draft.get(path))
     if draft.may_change(path) and any(written.values()):
         limits = {k: v for k, v in as_map(written.get("limits")).items() if k in _LIMITS}
-        change = "small requests, so that the pod fits beside production's"
-        draft.set(path, {"requests": dict(_REQUESTS), "limits": limits}, change)
+        requests = dict(_REQUESTS)
+        if "ephemeral-storage" in limits:  # Or the limit would be the request.
+            requests["ephemeral-storage"] = "1Mi"
+        change = f"small requests, so that the pod fits {where}"
+        draft.set(path, {"requests": requests, "limits": limits}, change)
 
 
 def _pod_spec(draft: Draft, pod: str, lease: Lease) -> None:

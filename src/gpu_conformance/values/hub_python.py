@@ -11,7 +11,7 @@ from gpu_conformance.values.draft import ABSENT, Draft, find
 from gpu_conformance.values.hub_pod import CONFIG_FOLDER
 
 GUARD_MODULES = ("stand_ins", "excuses", "guard")
-_ADDING_CODE = ("image", "command", "args", "lifecycle", "extraFiles", "extraVolumeMounts")
+_ADDING_CODE = ("command", "args", "lifecycle", "extraVolumeMounts")
 # It runs in a namespace of its own, apart from the one that all of the hub's configuration shares.
 _LOADER = """
 import sys, types
@@ -33,10 +33,17 @@ def describe_production(values: Values) -> Json:
     written = hub.get("extraEnv") or {}
     entries = written.items() if isinstance(written, dict) else enumerate(written)
     variables = [str(as_map(entry).get("name", key)) for key, entry in entries]
+    has_own_image = bool(as_map(hub.get("image")).keys() & {"name", "tag"})
+    # The test hub has each of the other files too.
+    lacks_a_file = any(
+        file and not as_map(file).keys() & {"data", "stringData", "binaryData"}
+        for file in as_map(hub.get("extraFiles")).values()
+    )
+    adds_code = has_own_image or lacks_a_file or installs or any(map(hub.get, _ADDING_CODE))
     return {
-        "adds_code": bool(has_more_values or installs or any(map(hub.get, _ADDING_CODE))),
+        "adds_code": bool(has_more_values or adds_code),
         "has_more_values": has_more_values,
-        "variables": None if has_more_values or hub.get("image") else variables,
+        "variables": None if has_more_values or has_own_image else variables,
     }
 
 

@@ -11,10 +11,12 @@ from gpu_conformance.evidence.assumptions import Need
 from gpu_conformance.evidence.kube import DATA_KEYS, Json
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.images import HubImages
+from gpu_conformance.lease import PREFIX
 from gpu_conformance.pools import model
 from gpu_conformance.pools.model import Pools
 from gpu_conformance.pools.placement import Demand, unmet_labels
-from gpu_conformance.values import references
+from gpu_conformance.values import references, replaced_settings
+from gpu_conformance.values.chart_traits import RELEASE
 from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.draft import find
 from gpu_conformance.values.hub_pod import LOCAL_VOLUMES
@@ -27,8 +29,8 @@ _EMPTIED = "an empty folder stood in for it"
 _CHART_OBJECTS = {("Secret", "hub"), ("Secret", "singleuser"), ("ConfigMap", "hub")}
 _CHART_VOLUMES = {"config", "secret", "files", "existing-secret", "pvc"}
 _CHART_TOLERATIONS = ("hub.jupyter.org/dedicated", "hub.jupyter.org_dedicated")
+_CHARTS_PRIORITY = re.compile(rf"({RELEASE}|{PREFIX}\w+)-default-priority")
 _POINTS_TO = re.compile(r"(name|id|uri|path|server|class|image|reference)$", re.IGNORECASE)
-_NOT_RUN = ("command", "args", "lifecycle", "initContainers", "extraContainers")
 # Nearly every GPU node has room for this much, so a pod that asks for less fits anywhere.
 _FITS_ANY_NODE = {"cpu": 4, "memory": 16 * 2**30, "nvidia.com/gpu": 8}
 
@@ -44,9 +46,11 @@ def of_hub(values: Values, kept: Collection[str]) -> Iterator[Need]:
     account = as_map(hub.get("serviceAccount"))
     if account.get("create") is False and account.get("name") and "hub.serviceAccount" not in kept:
         yield Need("ServiceAccount", str(account["name"]), "the chart's own stood in for it")
-    for key in _NOT_RUN:
-        if hub.get(key) and f"hub.{key}" not in kept:
-            yield Need("setting", f"hub.{key}", "the hub ran without it")
+    yield from replaced_settings.of_any_cluster(values, kept)
+    database = as_map(hub.get("db"))
+    storage_class = as_map(database.get("pvc")).get("storageClassName")
+    if storage_class and database.get("type", "sqlite-pvc") == "sqlite-pvc":
+        yield Need("storage class", str(storage_class), "the hub's database did not use it")
     volumes = _entries(hub.get("extraVolumes"))
     for volume in volumes:
         if f"hub.extraVolumes.{volume.get('name')}" not in kept:
@@ -104,7 +108,7 @@ def of_nodes(variant: Variant, pools: Pools | None) -> Iterator[Need]:
     }
     for kind, wanted in classes.items():
         is_known = pools and getattr(pools, f"{kind}_classes") is not None
-        if wanted and not is_known and not str(wanted).endswith("-default-priority"):
+        if wanted and not is_known and not _CHARTS_PRIORITY.fullmatch(str(wanted)):
             yield Need(f"{kind} class", str(wanted), "a class of that name was made up")
 
 

@@ -150,7 +150,9 @@ def _variants_of(
     for variant, chosen in zip(variants, combinations, strict=True):
         # A choice of image says which GPUs its software is for, and not which the user gets.
         hardware = [pick for pick in chosen if not overrides.is_an_image(_override(pick.choice))]
-        is_gpu = _expects_gpu(variant, hardware, choice_decides)
+        expected = _expects_gpu(variant, hardware, choice_decides)
+        is_gpu = variant.asks_for_gpu if expected is None else expected
+        variant = replace(variant, leaves_gpu_open=expected is None and not is_gpu)
         promise = promises.combined(shared, [as_map(pick.choice) for pick in hardware])
         yield replace(variant, is_gpu=is_gpu, promise=promise if is_gpu else Promise())
 
@@ -165,7 +167,8 @@ def _shared_promise(profile: _Json, variants: Sequence[Variant]) -> Promise:
     return promise
 
 
-def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool) -> bool:
+def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool) -> bool | None:
+    """Return None if neither the form nor the variant's own overrides say."""
     # What it writes counts, also where a container's own `resources` erase it.
     written = {**variant.overrides, "extra_container_config": None}
     if any(Variant("", traits=each).asks_for_gpu for each in (variant.overrides, written)):
@@ -178,8 +181,7 @@ def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool)
     sets_none = "0" in gpu_amounts(variant.overrides.get("extra_resource_limits")).values()
     if choice_decides and (names.leave_it_open(own, chosen) or sets_none):
         own = []
-    promise = names.promise(own, chosen, descriptions)
-    return variant.asks_for_gpu if promise is None else promise
+    return names.promise(own, chosen, descriptions)
 
 
 def _profile_defects(profile: _Json) -> Iterator[str]:

@@ -39,7 +39,7 @@ SIGNS = (
     ),
     Sign("extra-config-clobbers-field", r"current value: .{0,2000} is overridden with"),
     # Kubernetes says the same of a mount whose volume is there, but is invalid.
-    Sign("list-replaced", r"^(?!.*spec\.volumes\[).*volumeMounts\[\d+\]\.name: Not found"),
+    Sign("list-replaced", r"(?m:^)(?!.*spec\.volumes\[).*volumeMounts\[\d+\]\.name: Not found"),
     Sign(
         "websocket-blocked",
         r"during WebSocket handshake|WebSocket connection to \S+ failed"
