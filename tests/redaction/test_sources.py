@@ -48,7 +48,7 @@ def assert_learned():
         f"c.A.client_secret = os.environ.get('OAUTH', '{SECRET}')",
         f"c.A.client_secret = found['oauth'] or '{SECRET}'",
         f"env = {{'HF_TOKEN': decode(b'{SECRET}'), 'IMAGE_TAG': '{PUBLIC}'}}",
-        {"args": ["--name", PUBLIC, "--api-token", SECRET]},
+        {"args": ["--image-tag", PUBLIC, "--api-token", SECRET]},
         Pod({"spec": {"containers": [{"env": [{"name": "JPY_API_TOKEN", "value": SECRET}]}]}}),
         {"volumes": [{"secret": {"secretName": PUBLIC}}], "password": SECRET},
         secret(anything=SECRET, username=PUBLIC),

@@ -12,6 +12,7 @@ import yaml
 
 from gpu_conformance import cli, redaction
 from gpu_conformance.redaction import HIDDEN
+from gpu_conformance.values import reading
 
 RANDOM = "q8Zr2LxT0vB7nW4kHs9d"
 WORDS = "purple-monkey-dishwasher"
@@ -48,6 +49,8 @@ HARMLESS = [
     "%(asctime)s %(levelname)1.1s",
     "claim-{username}--{servername}",
     "$(POD_IP):8786",
+    "mailto:help-desk@example.org",
+    "serviceAccount:123456789012-compute@developer.gserviceaccount.com",
 ]
 
 
@@ -190,6 +193,40 @@ def test_a_part_of_a_compound_value_goes_when_printed_alone(value, part, kept):
 def test_a_secret_in_python_goes_whether_or_not_it_parses(code):
     redaction.learn_from(code)
     assert is_hidden(RANDOM if RANDOM in code else WORDS)
+
+
+@pytest.mark.parametrize("name", ["DB_CONN", "MONGO_HOST", "DB_SERVER"])
+@pytest.mark.parametrize("password", ["9f8e7d6c5b4a39281706", "k8f3j2h9s7d1", WORDS])
+@pytest.mark.parametrize("host", ["db.example.org", "db.example.org:5432", "db"])
+def test_a_password_before_a_host_goes(name, password, host):
+    redaction.learn_from_variables({name: f"lab:{password}@{host}"})
+    assert is_hidden(password)
+    assert redaction.text(f"Cannot reach {host}.") == f"Cannot reach {host}."
+
+
+@pytest.mark.parametrize(
+    ("name", "template", "secret"),
+    [
+        ("CONNECTION", "%s@db.example.org", "k8f3j2h9s7d1"),
+        ("MONGO_HOST", "lab:%s", "9f8e7d6c5b4a39281706"),
+        ("COMET_PROJECT", "%s", UUID),
+        ("JUPYTERHUB_CALLBACK_URL", "https://example.org/a?code=%s", RANDOM),
+        ("JUPYTERHUB_NOTIFY_URL", "https://example.org/services/%s", RANDOM),
+        ("JUPYTERHUB_API_URL", "https://example.org/hub/api?code=%s", RANDOM),
+    ],
+)
+def test_a_harmless_name_or_host_does_not_excuse_a_random_part(name, template, secret):
+    redaction.learn_from_variables({name: template % secret})
+    assert is_hidden(secret)
+
+
+def test_a_long_number_goes_without_its_quotes(tmp_path):
+    path = tmp_path / "values.yaml"
+    path.write_text("singleuser: {extraEnv: {LIC: 84729103651234567, SHM: 17179869184}}")
+    read = reading.load([path]).merged["singleuser"]["extraEnv"]
+    assert is_hidden(read["LIC"])
+    assert is_hidden("8.472910365123456e+16")
+    assert redaction.text("17179869184") == "17179869184"
 
 
 def test_adjacent_literals_go_both_joined_and_as_written():

@@ -36,9 +36,11 @@ _DESCRIBES = re.compile(
     rf"_(?:{_OBJECT}|file|filename|path|dir|folder|ur[il]|endpoint|port|user|username|email|id|ref"
     r"|type|kind|mode|method|provider|backend|algorithm|format|header|scopes?|audience|issuer"
     r"|var|variable|field|prefix|prompt|message|error|help|description|metadata|annotations|params|enabled"
-    r"|required|count|length|size|limit|ttl|timeout|age|lifetime|expiry|seconds|days|in)_$"
+    r"|required|count|length|size|limit|ttl|timeout|age|lifetime|expiry|seconds|days|in|stdin)_$"
 )
-_OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9._/:@-]*")
+_OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9._/-]*(:\d{1,5})?")
+_IMAGE = re.compile(r"[a-z0-9][a-z0-9._/:-]*(@sha256:\w+)?")
+_ONE_HASH = re.compile(r"[a-z0-9]{16,}|[0-9a-f-]{32,}")
 _LABEL = re.compile(r"([a-z0-9-]+\.)+[a-z]+/[\w.-]+")
 _FLAG = re.compile(r"true|false|none|null|nil|\d{1,5}", re.IGNORECASE)
 _MODEL_OUTPUT = re.compile(r"<[/|]?\w+\|?>|\[[A-Z]+\]|-?\d{1,4}\.\d+(e-?\d+)?( ?[mµun]?s)?")
@@ -70,10 +72,11 @@ def describes(name: str) -> bool:
 
 def names_an_object(name: str, value: str) -> bool:
     """Return whether this is the name of an object or an image, which may end in a hash."""
-    is_one_hash = len(value) >= 16 and value.isalnum() and not name.lower().endswith("tag")
-    if is_one_hash or not _OBJECT_NAME.fullmatch(value):
-        return False
-    return bool(_NAMES_AN_OBJECT.search(_snake_case(name)))
+    words = _snake_case(name)
+    if _ONE_HASH.fullmatch(value):
+        return words.endswith("tag_")
+    form = _IMAGE if "_image_" in words else _OBJECT_NAME
+    return bool(form.fullmatch(value) and _NAMES_AN_OBJECT.search(words))
 
 
 def holds_credential(name: str, value: str) -> bool:

@@ -58,7 +58,7 @@ _HOST = r"(?:[a-z0-9][a-z0-9-]*+\.)+[a-z]{2,12}(?::\d{1,5})?"
 # These look random or have symbols, but they only identify something.
 _IDENTIFIER = re.compile(
     rf"(?:GPU|MIG)-{_UUID}|@?sha256:[0-9a-f]{{64}}|gpu-(?:2d)?conformance-[0-9a-f-]+"
-    rf"|(?<![\w.@-])(?:[a-z][a-z0-9.+-]{{0,64}}@)?{_HOST}(?![\w.-])"
+    rf"|(?:@|(?<![\w.@-])){_HOST}(?![\w.-])"
     r"|\$[({]?[A-Z_]{2,}[)}]?(?![a-z0-9])|%\(\w+\)[-\d.]*[sdfr]|\d{4}-\d\d-\d\dT[\d:.]+Z?"
 )
 _IMAGE = re.compile(

@@ -1,7 +1,7 @@
 """Find the secrets in values, Kubernetes objects, kubeconfigs, environments and logs.
 
-The team's variables and its Python are secret unless they are plainly harmless. Anything else is
-secret only under a credential's name, or in a known form.
+The team's variables, Python, commands and files are secret unless they are plainly harmless.
+Anything else is secret only under a credential's name, or in a known form.
 """
 
 import base64
@@ -11,16 +11,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from gpu_conformance.redaction import names, python, values
+from gpu_conformance.redaction import commands, names, python, values
 
 _VARIABLES = ("env", "extraEnv", "extra_env", "environment")
+# What a container, a hook, a probe, a service or the spawner runs or requests.
+_COMMANDS = ("cmd", "command", "args", "extraArgs", "extraCommandLineFlags", "httpGet")
 _BY_TOKEN = ("api_tokens", "service_tokens")
 # Kubernetes, JupyterHub and the GPU's software set these. They hold ids that diagnoses quote.
 _OF_THE_PLATFORM = re.compile(
     r"HOSTNAME|HOME|PWD|(NB_)?USER|HELM_RELEASE_NAME|NVIDIA_REQUIRE_\w+|NV_\w+_PACKAGE|PCIDEVICE_\w+"
     r"|\w+_VISIBLE_DEVICES|JPY_(SESSION_NAME|PARENT_PID)|JUPYTER_IMAGE(_SPEC)?"
-    r"|JUPYTERHUB_(USER|SERVER_NAME|CLIENT_ID|\w*(URL|PREFIX|SCOPES))"
+    r"|JUPYTERHUB_(USER|SERVER_NAME|CLIENT_ID|SERVICE_PREFIX|OAUTH_\w*SCOPES"
+    r"|(ACTIVITY|API|BASE|OAUTH_CALLBACK|PUBLIC|PUBLIC_HUB|SERVICE)_URL)"
 )
+# Helm reads every number as a float, so it may print a long one as 8.472910365123457e+16.
+_PRINTED_AS_FLOAT = range(10**16, 10**300)
 _PUBLIC_FILE = (".crt", ".pub")
 _SOURCE_LINE = re.compile(r'File "[^"\n]+", line \d+[^\n]*\n([^\n]+)')
 _VARIABLE_LINE = re.compile(r"^(?:export )?([A-Z][A-Z0-9_]*)=(.+)$", re.MULTILINE)
@@ -33,6 +38,12 @@ def secrets(value: object, name: str = "") -> Iterator[str]:
     elif name == "extraConfig":
         for _, code in _texts(value):
             yield from python.secrets(code)
+    elif name in _COMMANDS:
+        yield from commands.secrets_in_arguments(text for _, text in _texts(value))
+    elif name == "extraFiles" and isinstance(value, Mapping):
+        for key, file in value.items():
+            if isinstance(file, Mapping):
+                yield from _in_file(str(file.get("mountPath") or key), file)
     if isinstance(value, str):
         yield from _in_text(name, value)
     elif isinstance(value, Mapping):
@@ -41,7 +52,7 @@ def secrets(value: object, name: str = "") -> Iterator[str]:
         before: object = None
         for item in value:
             is_option = isinstance(before, str) and before.startswith("--")
-            item_name = "" if name in (*_VARIABLES, "extraConfig") else name
+            item_name = "" if name in (*_VARIABLES, *_COMMANDS, "extraConfig") else name
             yield from secrets(item, str(before) if is_option else item_name)
             before = item
     elif is_dataclass(value):
@@ -82,17 +93,32 @@ def _in_mapping(name: str, item: Mapping[Any, Any]) -> Iterator[str]:
             yield from secrets(child, str(key))
 
 
+def _in_file(path: str, file: Mapping[Any, Any]) -> Iterator[str]:
+    """Yield the secrets of an entry of extraFiles, unless it is Python, public or not text."""
+    if path.endswith((".py", ".pub")):
+        return
+    for name, text in _texts(file.get("data")):
+        yield from values.secrets_by_default(name, text)
+    yield from commands.secrets(str(file.get("stringData") or ""))
+    encoded = str(file.get("binaryData") or "")
+    if (text := _decoded(encoded)) != encoded:
+        yield from commands.secrets(text)
+
+
 def _in_variables(variables: object) -> Iterator[str]:
     """Variables come as a map of texts, or as a map or a list of Kubernetes' EnvVar."""
     for name, text in _texts(variables):
-        if not _OF_THE_PLATFORM.fullmatch(name):
-            yield from values.secrets_by_default(name, text)
+        if _OF_THE_PLATFORM.fullmatch(name):
+            text = text.partition("?")[2]  # The platform puts no query in its URLs.
+        yield from values.secrets_by_default(name, text)
 
 
 def _texts(value: object, name: str = "") -> Iterator[tuple[str, str]]:
-    """Yield each text in nested maps and lists, with its name."""
-    if isinstance(value, str):
-        yield name, value
+    """Yield each text or number in nested maps and lists, with its name."""
+    if isinstance(value, str | int | float):
+        yield name, str(value)
+        if isinstance(value, int) and value in _PRINTED_AS_FLOAT:
+            yield name, str(float(value))
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item, name)

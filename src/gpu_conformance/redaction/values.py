@@ -13,6 +13,12 @@ _FIELD = re.compile(
     (?P<value>\{[^{}]*\}|"[^"]*"|'[^']*'|[^;&\n]*?(?=[;&\n]|[\s,][\w.-]+=|\s--?\w|$))""",
     re.VERBOSE,
 )
+# `user:password@host`, without a URL's scheme. An e-mail address after its kind has the same form.
+_LOGIN = re.compile(
+    r"""(?<![^\s="',])(?!mailto:|group:|serviceAccount:)[\w.-]{1,64}:(?!/)
+    (?P<password>[^\s"']{1,500})@(?!sha256:)\w""",
+    re.VERBOSE,
+)
 _AROUND_A_WORD = "\"'`()[]{}<>,.:;"
 _BETWEEN_PARTS = re.compile(r"""[/:;,=&?#@|"'<>()\[\]{}\\]+""")
 _ONE_WORD = re.compile(r"[A-Z]?[a-z]{1,11}")
@@ -48,6 +54,9 @@ def secrets_by_default(name: str, text: str) -> Iterator[str]:
     """Yield all of a value of the team's that is not plainly harmless."""
     text = text.strip()
     yield from secrets_by_name(name, text)
+    for login in _LOGIN.finditer(text):
+        if names.holds_credential("password", login["password"]):
+            yield login["password"]
     if names.names_an_object(name, text):
         return
     for secret in _unless_harmless(text):
