@@ -34,6 +34,34 @@ from tests.values.test_variants import gpus
         ("Up to 4 GPUs", "", Promise()),
         ("1-4 GPUs", "", Promise()),
         ("GPU", "Runs on a node with 8 GPUs", Promise()),
+        ("2 x A100 (max 8 hours)", "", Promise(2, ("a100",))),
+        ("A100 (up to 8 hours)", "", Promise(None, ("a100",))),
+        ("A100 profile", "", Promise(None, ("a100",))),
+        ("A100 (80GB)", "", Promise(None, ("a100",), 80)),
+        ("2 x A100 (160 GB total)", "", Promise(2, ("a100",))),
+        ("This profile gives 2 x A100", "", Promise(2, ("a100",))),
+        ("2 x T4 (dedicated node)", "", Promise(2, ("t4",))),
+        ("2 x T4 with shared storage", "", Promise(2, ("t4",))),
+        ("2 x T4 (shared)", "", Promise(None, ("t4",))),
+        ("Large - 2 GPU", "", Promise(2)),
+        ("T4 (2x)", "", Promise(2, ("t4",))),
+        ("T4/L4", "", Promise(None, ("t4", "l4"))),
+        ("L4 (falls back to a T4)", "", Promise(None, ("l4", "t4"))),
+        ("L4 (faster than a T4)", "", Promise(None, ("l4",))),
+        ("GPU for L4 students", "", Promise()),
+        ("Week 3, 2 GPU exercises", "", Promise()),
+        ("Large", "1 x T4 GPU, up to 16 GB RAM", Promise(1, ("t4",))),
+        ("Large", "This profile has one NVIDIA T4 GPU", Promise(1, ("t4",))),
+        ("Large", "4 CPU / 16 GB / 1 GPU", Promise(1)),
+        ("Large", "Two T4s, 8-16 CPUs", Promise(2, ("t4",))),
+        ("Large", "GPUs: 2, VRAM: 32 GB", Promise(2, (), 32, memory_is_total=True)),
+        ("GPU", "Cheaper alternative to the A100", Promise()),
+        ("GPU", "For A100 access, email the admins", Promise()),
+        ("GPU", "The old K80 servers are retired", Promise()),
+        ("GPU", "Limit: 2 GPUs per user", Promise()),
+        ("GPU", "For long runs, pick Large (2 x A100)", Promise()),
+        ("GPU", "The image supports V100, A100 and H100", Promise()),
+        ("GPU", "H100 (coming soon)", Promise()),
         ("GPU on P4d.24xlarge", "G5 2x, 4x, 8x", Promise()),
     ],
 )
@@ -50,6 +78,23 @@ def test_only_plain_statements_are_promises(name, description, promise):
         ("Large", "Runs with GPU acceleration", True),
         ("Large", "8 CPUs, 32 GB and a T4", True),
         ("Large", "A notebook server with access to a GPU", True),
+        ("Large", "A T4 GPU you can use for training", True),
+        ("Large", "4 CPU / 16 GB / 1 GPU", True),
+        ("Large", "No internet access, 1 GPU", True),
+        ("PyTorch GPU", "", True),
+        ("GPU data science", "", True),
+        ("Up to 4 GPUs", "", True),
+        ("CPU (for debugging GPU code)", "", False),
+        ("Small CPU server for writing GPU code", "", False),
+        ("Standard - use this until you need a GPU", "", False),
+        ("GPU usage dashboard", "", False),
+        ("Sentinel L4 products", "", False),
+        ("Small", "GPUs are expensive, so start here.", False),
+        ("Small", "For editing code. GPU jobs go through Slurm.", False),
+        ("Small", "CPU: 2, RAM: 8 GB, GPU: N/A", False),
+        ("Small", "Good for writing code that runs on a GPU", False),
+        ("Small", "Learn to program with GPUs", False),
+        ("Small", "Tools for CUDA, GPUs and MPI", False),
         ("Cleaning data before GPU runs", "", False),
         ("Submit to the GPU queue", "", False),
         ("GPU-ready image", "", False),
@@ -65,6 +110,12 @@ def test_only_plain_statements_are_promises(name, description, promise):
 )
 def test_a_mention_of_a_gpu_is_not_a_promise(name, description, is_gpu):
     [variant] = expand({}, [{"display_name": name, "description": description}])
+    assert variant.is_gpu is is_gpu
+
+
+@pytest.mark.parametrize(("name", "is_gpu"), [("Training", True), ("Editor for GPU code", False)])
+def test_a_slug_promises_a_gpu_unless_the_name_explains_it(name, is_gpu):
+    [variant] = expand({}, [{"display_name": name, "slug": "gpu-dev"}])
     assert variant.is_gpu is is_gpu
 
 

@@ -17,33 +17,36 @@ _NUMBERS = {"one": 1, "single": 1, "two": 2, "dual": 2, "three": 3, "four": 4, "
 _NUMBERS |= {"six": 6, "eight": 8}
 _ADJECTIVES = r"(?:(?:nvidia|tesla|geforce|amd|dedicated|full|whole) )*"
 _COUNTS = (
-    # "2 x A100", "two GPUs", "(4 GPUs)", "with 2 GPUs"; but not "PyTorch 2 GPU" or "1/2 GPU".
-    rf"(?:^|[(,:+|] ?|\b(?:with|and|has|to|gets?) )~?(\d\d?) {_ADJECTIVES}(?:gpu|{MODEL})",
-    rf"(?<![\w./])(\d\d?) ?x ?{_ADJECTIVES}(?:gpu|{MODEL})",
-    rf"(?<![\w./])(\d\d?) {_ADJECTIVES}(?:{MODEL} )?gpus\b",
+    # "2 x A100", "two GPUs", "16 GB 2 GPU"; but not "1/2 GPU" or "CPU: 4 GPU: 1".
+    rf"(?:^|(?:[,:]|gb|ram) )(\d\d?) {_ADJECTIVES}(?:gpu(?! :)|{MODEL})",
+    rf"(?<![\w./])(\d\d?) x {_ADJECTIVES}(?:gpu|nvidia|{MODEL})",
+    rf"(?<![\w./])(\d\d?) {_ADJECTIVES}(?:{MODEL} )?gpus\b(?! :)",
     rf"\b({'|'.join(_NUMBERS)}) {_ADJECTIVES}(?:gpu|{MODEL})",
-    # "A100 x2", "GPUs: 2"; but not "T4 x 4 CPUs".
-    rf"(?:\bgpus?|{MODEL}) ?x ?(\d\d?)(?= ?(?:$|[,)(]))",
-    r"\bgpus: ?(\d\d?)(?= ?(?:$|[,)(]))",
+    # "A100 x2", "T4 (2x)", "GPUs: 2"; but not "T4 x 4 CPUs".
+    rf"(?:\bgpus?|{MODEL}) x (\d\d?)(?=$|,)",
+    rf"(?:\bgpus?|{MODEL}) (\d\d?) x(?=$|,)",
+    r"\bgpus : (\d\d?)(?=$|,)",
 )
-_RANGE = re.compile(r"\b(\d+|one|two|four) ?(-|\u2013|to|or) ?(\d+|two|three|four|eight|more)\b")
+_ALTERNATIVES = re.compile(r"\b(or|else|otherwise|falls? ?back)\b")
 _PART_OF_A_GPU = re.compile(
-    r"\b(mig|slic\w+|shar\w+|fraction\w*|partition\w*|half|quarter|vgpu|mps|\dg\.\d+gb)\b"
+    r"\b(mig|slic\w+|fraction\w*|partition\w*|half|quarter|vgpu|mps|\dg\.\d+gb)\b"
+    r"|\bshar\w+\b(?! (storage|volumes?|dis[kc]s?|drives?|folders?|director|home|data|file|memory))"
     r"|\b1/\d|\b0\.\d+ ?x? ?(nvidia|tesla|gpu|[a-z]\d)"
 )
-# The text may be about the node, of which the user gets a part.
-_NODE = re.compile(r"\b(nodes?|machines?|hosts?|instances?|vms?)\b")
+# The count may be that of the node, of which the user gets a part: "a node with 8 GPUs".
+_NODE = r"(nodes?|machines?|hosts?|instances?|vms?)\b"
+_OF_THE_NODE = re.compile(rf"\b{_NODE}.*(\d|{'|'.join(_NUMBERS)})|(gpus?|{MODEL}) (per )?{_NODE}")
 # After a model's name, a size is the GPU's only if the model is made in that size.
 _SIZES = {"a100": (40, 80), "v100": (16, 32)}
 _VIDEO_MEMORY = re.compile(
-    r"(?<![\w.])(\d+) ?gi?b (?:of )?(?:vram|hbm\w*|gddr\w*|(?:gpu|video) (?:memory|ram))\b(?!:)"
-    r"|\b(?:vram|gpu (?:memory|ram)): ?(\d+) ?gi?b"
+    r"(?<![\w.])(\d+) ?gi?b (?:of )?(?:vram|hbm\w*|gddr\w*|(?:gpu|video) (?:memory|ram))\b(?! :)"
+    r"|\b(?:vram|gpu (?:memory|ram)) : (\d+) ?gi?b"
 )
 
 
 def of(holder: Mapping[str, object]) -> Promise:
     """Return what a profile or a choice promises. Its name wins over its description."""
-    promise = _first_stated([_read(text) for text in _texts(holder)])
+    promise = _first_stated([_read(each) for each in _statements(holder)])
     return replace(promise, memory_gb=None) if _offers_a_part(holder) else promise
 
 
@@ -68,26 +71,30 @@ def _offers_a_part(holder: Mapping[str, object]) -> bool:
     return bool(_PART_OF_A_GPU.search(text.lower()))
 
 
-def _texts(holder: Mapping[str, object]) -> list[str]:
+def _statements(holder: Mapping[str, object]) -> list[names.Statement]:
     """Return the plain statements in its name and its description."""
     name = str(holder.get("display_name") or "")
-    return [*names.statements(name), *names.statements(names.description(holder))]
+    return [*names.statements(name, is_name=True), *names.statements(names.description(holder))]
 
 
 @lru_cache(maxsize=4096)
-def _read(text: str) -> Promise:
-    is_range = _RANGE.search(text)
-    text = re.sub(r"[_-]", " ", text).replace("\u00d7", "x")
+def _read(statement: names.Statement) -> Promise:
+    sentence = statement.sentence
+    text = ", ".join(statement.specifications)
     models = models_in(text)
+    if models and _ALTERNATIVES.search(sentence):
+        models = models_in(sentence)
     found = {match[1] for pattern in _COUNTS for match in re.finditer(pattern, text)}
     counts = {_NUMBERS.get(word) or int(word) for word in found}
-    is_unclear = len(counts) != 1 or is_range or _PART_OF_A_GPU.search(text) or _NODE.search(text)
+    is_unclear = (
+        len(counts) != 1 or _PART_OF_A_GPU.search(sentence) or _OF_THE_NODE.search(sentence)
+    )
     promise = Promise(None if is_unclear else counts.pop() or None, models)
     if len(models) > 1:
         return promise
     for model in models:
         for size in _SIZES.get(model, ()):
-            after = rf"{model} (sxm\d? |pcie )?\(?{size} ?gi?b?\b(?! (ram|memory|cpu|system|disk))"
+            after = rf"{model} (sxm\d? |pcie )?{size} ?gi?b?\b(?! (ram|memory|cpu|system|disk))"
             if re.search(after, text) or re.search(rf"\b{size} ?gi?b {_ADJECTIVES}{model}", text):
                 return replace(promise, memory_gb=size)
     if match := _VIDEO_MEMORY.search(text):
