@@ -1,0 +1,229 @@
+# The public names. test_interface.py checks that each of them still exists.
+
+commands:
+  gpu-conformance: >-
+    --version init run plan lint snapshot clean explain standard probe delete-cluster
+  gpu-conformance init: --values --values-key --pools --dry-run
+  gpu-conformance plan: >-
+    --values --values-key --set --profile --spawn-options --pools --json --all-variants --users
+    --gpu-price
+  gpu-conformance lint: --values --values-key --set --pools --json
+  gpu-conformance snapshot: >-
+    --cluster --gke-cluster --gke-endpoint --kubeconfig --references-from --output
+  gpu-conformance clean: >-
+    --cluster --gke-cluster --gke-endpoint --kubeconfig --cluster-name --hub-namespace --hub-url
+    --hub-token-file --hub-ca --test-user --users --run --dry-run
+  gpu-conformance explain: --all --json
+  gpu-conformance probe: -p --parameter
+  gpu-conformance delete-cluster: --cluster-name
+
+run flags: >-
+  --cluster --gke-cluster --gke-endpoint --gpu-pool --hub-namespace --hub-url --hub-token-file
+  --hub-ca --test-user --references-from --stub-references --allow-simulated --deadline --values
+  --values-key --set --chart --chart-version --helm-bin --hub-config --pools --profile
+  --all-variants --spawn-options --group --images --keep-setting --assume --dry-run --max-gpus
+  --report-dir --notebook-timeout --stop-timeout --hold --users --class-ramp --gpu-price
+  --class-notebook --scale-down --strict-should --baseline --start-tolerance --throughput-tolerance
+  --inconclusive-limit --upgrade-from --image-source --cluster-name --keep-cluster --kubeconfig
+  --kind-image --kind-bin --kind-kubectl-bin
+
+# Each with its default.
+settings:
+  cluster: null
+  gke_cluster: null
+  gke_endpoint: auto
+  gpu_pool: null
+  hub_namespace: null
+  hub_url: null
+  hub_token_file: null
+  hub_ca: null
+  test_user: []
+  references_from: null
+  stub_references: false
+  allow_simulated: false
+  deadline: null
+  values: []
+  values_key: []
+  set: []
+  chart: null
+  chart_version: null
+  helm_bin: null
+  hub_config: null
+  pools: null
+  profile: []
+  all_variants: false
+  spawn_options: []
+  group: []
+  images: real
+  keep_setting: []
+  assume: []
+  dry_run: false
+  max_gpus: null
+  report_dir: gpu-conformance-report
+  notebook_timeout: 600.0
+  stop_timeout: 60.0
+  hold: 0.0
+  users: null
+  class_ramp: 30.0
+  gpu_price: null
+  class_notebook: null
+  scale_down: null
+  strict_should: false
+  baseline: null
+  start_tolerance: 50.0
+  throughput_tolerance: 20.0
+  inconclusive_limit: 3
+  waivers: []
+  upgrade_from: []
+  expect: {}
+  notebooks: []
+  tests: []
+  image_source: auto
+  cluster_name: gpu-conformance
+  keep_cluster: false
+  kubeconfig: null
+  kind_image: null
+  kind_bin: null
+  kind_kubectl_bin: null
+
+settings tables:
+  expect: model count memory_mib sharing frameworks kernels min_tflops shm_mib
+  notebooks: path profiles parameters timeout real_only
+  waivers: requirement cause profile reason expires
+
+fixtures: >-
+  server gpu_server cpu_server hub_variant cpu_variant pool_variant one_gpu_variant hub journeys
+  autoscaling scale_down rehearsal gpu_nodes upgraded
+
+imports:
+  gpu_conformance.api: >-
+    MUST SHOULD Autoscaling Finding Hub Journeys Rehearsal Server Variant fail_on not_applicable
+    not_proven requirement
+  gpu_conformance.errors: Cancelled ConformanceError Finding
+  gpu_conformance.redaction: learn
+  gpu_conformance.probes.run: Endpoint run_notebook
+  gpu_conformance.probes.errors: >-
+    NotebookError InvalidNotebook AccessDenied NoSuchKernel CellFailed KernelDied ServerLost
+    WebsocketBlocked ResultLost OutputDropped DeadlinePassed NoResult
+
+members:
+  Server: >-
+    variant expected pod node claims gpu_limit nvidia_smi terminal cuda tensorflow framework
+    frameworks run_notebook run_code start hold stop
+  Hub: namespace version variants
+  Journeys: switch together visits hand_over idle cpu_variant
+  Autoscaling: cold_start giving_way
+
+parameters:
+  gpu_conformance.api.Finding: id evidence fix place
+  gpu_conformance.api.requirement: id level needs probe stops_server last
+  gpu_conformance.api.fail_on: findings
+  gpu_conformance.api.not_proven: reason blocks
+  gpu_conformance.api.not_applicable: reason blocks
+  gpu_conformance.probes.run.Endpoint: url token pod_trouble cancel ca host
+  gpu_conformance.probes.run.run_notebook: notebook output endpoint parameters timeout kernel
+
+report.json: >-
+  adaptations adaptations.change adaptations.setting assumptions assumptions.accepted
+  assumptions.change assumptions.name assumptions.variants began comparison comparison.baseline
+  comparison.carried comparison.changes comparison.changes.after comparison.changes.before
+  comparison.changes.kind comparison.changes.subject comparison.changes.variant comparison.notes
+  comparison.run_id gpu_minutes interrupted not_proven offered offered.gpu offered.id partial
+  platforms platforms.cuda platforms.driver platforms.frameworks platforms.frameworks.device
+  platforms.frameworks.losses platforms.frameworks.name platforms.frameworks.version platforms.gpus
+  platforms.image platforms.image_digest platforms.memory_mib platforms.node platforms.notebooks
+  platforms.requested_image platforms.role platforms.variant pool_gpu_minutes rehearsal
+  rehearsal.billed_gpus rehearsal.cost rehearsal.cost_per_hour rehearsal.failures
+  rehearsal.failures.cause rehearsal.failures.message rehearsal.failures.users rehearsal.gpu_price
+  rehearsal.ramp rehearsal.served rehearsal.start_seconds rehearsal.start_seconds.cold
+  rehearsal.start_seconds.cold.max rehearsal.start_seconds.cold.p50 rehearsal.start_seconds.cold.p90
+  rehearsal.start_seconds.cold.p99 rehearsal.start_seconds.warm rehearsal.start_seconds.warm.max
+  rehearsal.start_seconds.warm.p50 rehearsal.start_seconds.warm.p90 rehearsal.start_seconds.warm.p99
+  rehearsal.users rehearsal.users_per_gpu rehearsal.users_per_node rehearsal.variant results
+  results.case results.causes results.details results.findings results.findings.evidence
+  results.findings.fix results.findings.id results.findings.place results.inconclusive_runs
+  results.level results.message results.outcome results.requirement results.seconds
+  results.statement results.variant results.waiver results.waiver.cause results.waiver.expired
+  results.waiver.expires results.waiver.profile results.waiver.reason results.waiver.requirement
+  run_id schema_version seconds simulated starts starts.began starts.cold starts.from_zero
+  starts.node starts.node_groups starts.phases starts.phases.gpu_advertised
+  starts.phases.image_pulled starts.phases.node_ready starts.phases.pod_created
+  starts.phases.scale_up starts.phases.scheduled starts.phases.server_ready
+  starts.phases.unschedulable starts.ready starts.role starts.seconds starts.variant suite_version
+  target target_id throughputs throughputs.framework throughputs.tflops throughputs.variant
+  variant_configs variant_configs.group_gates variant_configs.image variant_configs.variant verdict
+  waivers waivers.cause waivers.expired waivers.expires waivers.matched waivers.profile
+  waivers.reason waivers.requirement
+
+outcomes: passed failed warned waived blocked not-proven inconclusive skipped
+
+exit statuses: {pass: 0, fail: 1, inconclusive: 75}
+
+# By the marker of their suite.
+requirements:
+  hub: HUB-1 HUB-2 HUB-3
+  config: CFG-1 CFG-2
+  cluster: CLU-1 CLU-2 CLU-3 CLU-4
+  spawn: SPN-1 SPN-2 SPN-3 SPN-4 SPN-5 SPN-6 SPN-7
+  driver: DRV-1 DRV-2 DRV-3 DRV-4 DRV-5 DRV-6 DRV-7 DRV-8
+  compute: CMP-1
+  compatibility: CPT-1 CPT-2 CPT-3
+  frameworks: FWK-1 FWK-2 FWK-3 FWK-4 FWK-5 FWK-6 FWK-7 FWK-8 FWK-9 FWK-10 FWK-11 FWK-12
+  isolation: ISO-1 ISO-2 ISO-3 ISO-4 ISO-5
+  sharing: SHR-1 SHR-2 SHR-3 SHR-4
+  lifecycle: LIF-1 LIF-2 LIF-3 LIF-4 LIF-5
+  autoscaling: SCL-1 SCL-2 SCL-3
+  rehearsal: CLS-1 CLS-2 CLS-3
+  upgrade: UPG-1 UPG-2 UPG-3
+  notebooks: NBK-1
+
+requirements of a run:
+  TESTED_A_GPU: RUN-1
+  CLEANED_UP: RUN-2
+  RAN_TO_ITS_END: RUN-3
+  KEPT_ITS_VARIANTS: RUN-4
+  REACHED_A_CONCLUSION: RUN-5
+  STARTS_AS_FAST: RUN-6
+  COMPUTES_AS_FAST: RUN-7
+  LISTS_ITS_ASSUMPTIONS: RUN-8
+
+causes: >-
+  assumption-unlisted autopilot-gpu-constraint autoscaler-template-mismatch cdi-unresolvable
+  chart-object-invalid chart-too-old class-does-not-fit cloud-quota cloud-stockout
+  cluster-unreachable compat-libcuda-shadows-driver cpu-mem-does-not-fit cpu-only-build
+  cpu-profile-holds-gpu credentials-invalid cuda-init-failed cuda-launch-failed cuda-libs-missing
+  cuda-nvml-disagree cuda-requirement-unsatisfied cuda-visible-devices-masks cudnn-version-mismatch
+  default-ambiguous device-cgroup-revoked device-permission-denied device-plugin-failing
+  device-plugin-not-scheduled driver-capabilities-missing driver-hangs driver-installer-failed
+  driver-libs-do-not-load driver-libs-not-on-loader-path driver-mount-wrong driver-not-loaded
+  driver-too-old duplicate-key ecc-uncorrectable env-only-in-shell env-stripped-at-startup
+  extra-config-clobbers-field fabric-manager-down forward-compat-unsupported framework-fell-back
+  framework-gpu-count-wrong framework-import-failed framework-interrupted framework-not-installed
+  framework-not-run framework-operation-failed framework-result-wrong framework-training-failed
+  gke-api-disabled gke-api-unavailable gke-cluster-not-found gke-cluster-unusable
+  gke-request-refused gpu-arch-unsupported gpu-by-default gpu-computes-wrongly gpu-count-unexpected
+  gpu-exclusive-or-busy gpu-kinds-mixed gpu-lost gpu-memory-unexpected gpu-model-unexpected
+  gpu-node-held gpu-node-not-ready gpu-not-allocated gpu-not-requested gpu-peer-copy-failed
+  gpu-promise-broken gpu-quota-not-enforced gpu-request-limit-invalid gpu-stranded-by-cpu-pods
+  gpu-taint-not-tolerated gpus-all-allocated gpus-not-advertised guarantee-above-limit
+  host-driver-mismatch hub-certificate-untrusted hub-died hub-failure-limit hub-group-missing
+  hub-not-found hub-not-ready hub-profiles-unknown hub-python-error hub-scope-missing
+  hub-server-limit hub-token-missing hub-token-refused hub-too-old hub-unreachable hub-url-wrong
+  idle-server-holds-gpu image-not-prepulled image-not-pullable image-ships-driver-libs
+  inconclusive-repeats inforom-corrupt jax-platform-forced kubelet-stale-allocation
+  kubernetes-too-old legacy-gpu-resource limitrange-injects-gpu list-replaced mig-multiple-slices
+  mig-no-slices no-gpu-nodes no-gpu-placeholder node-disk-pressure node-selector-mismatch
+  nvidia-bin-not-on-path orphan-pod-holds-gpu override-key-unknown override-replaces-dict
+  override-value-invalid permission-missing placeholder-does-not-give-way
+  plugin-not-ready-at-admission pool-left pool-not-ready prepuller-disabled prepuller-pulls-in-vain
+  prepuller-skips-gpu-nodes priority-class-not-found privileged-init-denied privileged-sees-all-gpus
+  profile-key-misplaced profile-malformed profile-not-selected profile-slug-collision
+  profiles-dynamic ptx-jit-missing ptx-newer-than-driver pv-topology-conflict quota-exceeded
+  quota-requires-limits reference-missing request-exceeds-node resource-name-mismatch run-deadline
+  run-left-over runtime-class-missing runtime-class-not-found runtime-handler-unconfigured
+  scale-up-failed server-out-of-memory shared-gpu-memory-exhausted shared-request-above-one
+  shm-too-small simulated-gpu spawn-form-broken spawn-timeout-too-short stale-spawner-state
+  start-slower storage-class-not-found stub-libcuda terminal-differs test-user-busy
+  test-user-can-log-in test-users-taken throughput-lower unknown-device-id unrendered-placeholder
+  user-scheduler-broken uvm-missing values-key-unknown values-later-document values-not-given
+  variant-gone visible-devices-leak websocket-blocked xla-toolchain-missing
