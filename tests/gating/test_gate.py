@@ -32,6 +32,7 @@ from gpu_conformance.reports.verdict import (
 )
 from gpu_conformance.settings import Settings
 
+# Release d2f10cc wrote these. They stand for what users have stored, so never write them again.
 RELEASED = sorted(Path(__file__).with_name("released").glob("*.json"))
 SCHEMA = json.loads((bundled.MANIFESTS / "schemas/report.schema.json").read_text())
 T4 = Platform("gpu", "", ["Tesla T4"], [15360], "550.1", "12.4", "lab:1", "sha256:" + "a1" * 32)
@@ -328,11 +329,21 @@ def test_a_run_that_reaches_its_end_ends_a_row_of_deadlines(night):
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
-def test_every_released_report_is_a_baseline(path, tmp_path):
-    report = replace(GREEN, results=[result(id="DRV-1")])
+def test_all_that_a_released_report_recorded_or_carried_is_compared(path, tmp_path):
+    upgraded = replace(T4, driver="580.1", frameworks=[FrameworkRun("jax", "0.9")])
+    results = [result(id="DRV-1"), result("inconclusive", variant="big")]
+    report = replace(GREEN, results=results, platforms=[upgraded], starts=[start(90)])
     report = gate.apply(report, baseline.read(path, tmp_path), Settings())
-    assert changes(report)[0] == "old: the GPU variant was offered, is gone"
-    assert "gpu: DRV-1 was failed, is passed" in changes(report)
+    found = {(c.variant, c.subject): c.before for c in report.comparison.changes}
+    assert found == {
+        ("old", "the GPU variant"): "offered",
+        ("gpu", "DRV-1"): "failed",
+        ("gpu", "driver"): "550.1",
+        ("gpu", "jax"): "0.4",
+        ("gpu", "warm start"): "30 s",
+        ("gpu", "jax throughput"): "40 TFLOPS",
+    }
+    assert report.results[1].inconclusive_runs == 3
     jsonschema.Draft202012Validator(SCHEMA).validate(json.loads(path.read_text()))
 
 
@@ -345,6 +356,7 @@ def test_every_released_report_is_a_baseline(path, tmp_path):
         (lambda text: "[]", "is not a report.json"),
         (lambda text: '{"schema_version": 1, "profiles": []}', "is not a report.json"),
         (lambda text: '{"schema_version": 2}', "schema_version 2, and this suite reads 1"),
+        (lambda text: text.replace('"offered"', '"x"'), "lacks offered, .*make a new baseline"),
         (lambda text: text.replace('"passed"', '"fine"'), "is corrupt: results.0.outcome: "),
         (lambda text: text.replace("40.0", "NaN"), "is corrupt: throughputs.0.tflops"),
     ],

@@ -74,4 +74,8 @@ def _parse(path: Path) -> Document:
     except pydantic.ValidationError as invalid:
         problem = invalid.errors()[0]
         place, cause = ".".join(map(str, problem["loc"])), problem["msg"].partition(" or inst")[0]
+        if problem["type"] == "missing":
+            raise UsageError(
+                f"{name} lacks {place}, so it is corrupt or too old; make a new baseline"
+            ) from None
         raise UsageError(f"{name} is corrupt: {place}: {cause[0].lower()}{cause[1:]}") from None

@@ -71,7 +71,7 @@ def _without_retired(before: Known, report: Report) -> Known:
 
 def _difference(earlier: Document, before: Known, report: Report, now: Known) -> str | None:
     """Why the two runs' hardware and times have nothing to do with each other."""
-    if earlier.target_id and redaction.text(earlier.target_id) != redaction.text(report.target_id):
+    if redaction.text(earlier.target_id) != redaction.text(report.target_id):
         return f"the baseline is of another target, {earlier.target_id}"
     if {before.simulated, now.simulated} == {True, False}:
         theirs, ours = ("simulated", "real") if before.simulated else ("real", "simulated")
@@ -80,7 +80,7 @@ def _difference(earlier: Document, before: Known, report: Report, now: Known) ->
 
 
 def _counted(results: Sequence[Result], before: Known) -> Iterator[Result]:
-    streaks = {each.key: each.streak for each in before.results}
+    streaks = {each.key: each.inconclusive_runs for each in before.results}
     for each in results:
         runs = streaks.get((each.requirement, each.variant, each.case), 0) + 1
         yield replace(each, inconclusive_runs=runs * (each.outcome is Outcome.INCONCLUSIVE))
@@ -146,8 +146,6 @@ def _notes(
         return
     if other:
         yield f"{other}: only outcomes and the list of variants were compared"
-    elif earlier.platforms is None:
-        yield "the baseline is from a suite that recorded no driver or image"
     if earlier.hides_the_teams_images:
         yield "the baseline does not say which images its stand-ins replaced, so none was compared"
     if report.assumptions and before.assumptions is None:

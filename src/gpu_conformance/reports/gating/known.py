@@ -22,7 +22,7 @@ class _Model(BaseModel):
 
 
 class Seen(_Model):
-    """A result, as far as a later run needs it."""
+    """A result, as far as a later run needs it. A carried result omits its default values."""
 
     requirement: str
     variant: str | None
@@ -33,11 +33,6 @@ class Seen(_Model):
     @property
     def key(self) -> Key:
         return self.requirement, self.variant, self.case
-
-    @property
-    def streak(self) -> int:
-        """The first reports had no count."""
-        return max(self.inconclusive_runs, 1) if self.outcome is Outcome.INCONCLUSIVE else 0
 
 
 class Known(_Model):
@@ -100,20 +95,20 @@ class Known(_Model):
 
 class _Framework(_Model):
     name: str
-    version: str | None = None
+    version: str | None
 
 
 class _Platform(_Model):
     variant: str
-    role: str = ""
-    gpus: list[str] = []
-    memory_mib: list[int | None] = []
-    driver: str | None = None
-    cuda: str | None = None
-    image: str | None = None
-    image_digest: str | None = None
+    role: str
+    gpus: list[str]
+    memory_mib: list[int | None]
+    driver: str | None
+    cuda: str | None
+    image: str | None
+    image_digest: str | None
+    frameworks: list[_Framework]
     requested_image: str | None = None
-    frameworks: list[_Framework] = []
 
     @property
     def facts(self) -> dict[str, str]:
@@ -134,8 +129,8 @@ class _Platform(_Model):
 
 class _VariantConfig(_Model):
     variant: str
-    image: str | None = None
-    group_gates: list[list[str]] = []
+    image: str | None
+    group_gates: list[list[str]]
 
     @property
     def facts(self) -> dict[str, str]:
@@ -155,7 +150,7 @@ class _Adaptation(_Model):
 
 class _Start(_Model):
     variant: str
-    role: str = ""
+    role: str
     seconds: Amount
     ready: bool
     cold: bool
@@ -173,31 +168,34 @@ class _Variant(_Model):
 
 
 class _Comparison(_Model):
-    carried: Known = Known()
+    carried: Known
 
 
 class Document(_Model):
-    """The keys of report.json that gating reads. Those with a default came after the first."""
+    """The keys of report.json that gating reads.
+
+    Only a key that release d2f10cc did not write has a default.
+    """
 
     verdict: Verdict
     simulated: bool
     partial: bool
     results: list[Seen]
-    target: str = ""
-    target_id: str = ""
-    run_id: str = ""
-    offered: list[_Variant] | None = None
-    platforms: list[_Platform] | None = None
-    starts: list[_Start] = []
-    throughputs: list[_Throughput] = []
-    comparison: _Comparison | None = None
+    target_id: str
+    run_id: str
+    offered: list[_Variant] | None
+    platforms: list[_Platform]
+    starts: list[_Start]
+    throughputs: list[_Throughput]
+    comparison: _Comparison | None
+    adaptations: list[_Adaptation]
     variant_configs: list[_VariantConfig] = []
     assumptions: list[_Assumption] | None = None
-    adaptations: list[_Adaptation] = []
 
     @property
     def known(self) -> Known:
-        known = (self.comparison or _Comparison()).carried.then(self.own)
+        carried = self.comparison.carried if self.comparison else Known()
+        known = carried.then(self.own)
         if not self.hides_the_teams_images:
             return known
         facts = {variant: _without_the_stand_in(row) for variant, row in known.facts.items()}
@@ -207,22 +205,22 @@ class Document(_Model):
     def hides_the_teams_images(self) -> bool:
         """Whether stand-ins ran, under a release that recorded only the image that ran."""
         has_stand_ins = any(each.setting.startswith("image ") for each in self.adaptations)
-        return has_stand_ins and not any(each.requested_image for each in self.platforms or ())
+        return has_stand_ins and not any(each.requested_image for each in self.platforms)
 
     @property
     def own(self) -> Known:
         """What its run saw itself."""
-        has_read = self.platforms is None or any(each.gpus for each in self.platforms)
+        has_read = any(each.gpus for each in self.platforms)
         tflops: Table[float] = {}
         for each in sorted(self.throughputs, key=lambda each: -each.tflops):
             tflops.setdefault(each.variant, {})[each.framework] = each.tflops
         configured = {each.variant: each.facts for each in self.variant_configs}
-        observed = {each.variant: each.facts for each in self.platforms or () if not each.role}
+        observed = {each.variant: each.facts for each in self.platforms if not each.role}
         names = None if self.assumptions is None else [each.name for each in self.assumptions]
         return Known(
             assumptions=names,
             simulated=self.simulated if has_read else None,
-            gpu_variants=self._gpu_variants(),
+            gpu_variants=[each.id for each in self.offered or () if each.gpu],
             results=self._results(),
             facts=_merged(configured, observed),
             start_seconds=self._start_seconds(),
@@ -236,13 +234,6 @@ class Document(_Model):
             if each.outcome is not Outcome.BLOCKED and each.requirement not in GATE_REQUIREMENTS:
                 found.setdefault(each.key, []).append(each)
         return [min(own, key=lambda s: GRAVEST_FIRST.index(s.outcome)) for own in found.values()]
-
-    def _gpu_variants(self) -> list[str]:
-        if "offered" in self.model_fields_set:
-            return [each.id for each in self.offered or () if each.gpu]
-        # The first reports had no such list. Only a GPU variant has the driver's requirements.
-        tested = (each.variant for each in self.results if each.requirement.startswith("DRV-"))
-        return list(dict.fromkeys(filter(None, tested)))
 
     def _start_seconds(self) -> Table[float]:
         """A journey's server may queue or find its image there, and a class's is under load."""
