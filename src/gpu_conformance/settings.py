@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Collection, Mapping
 from datetime import date
 from pathlib import Path
@@ -48,7 +47,7 @@ def _cluster_name(value: str) -> str:
 
 
 def _chart_version(value: str) -> str:
-    if not re.fullmatch(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", value):
+    if not re.fullmatch(r"\d{1,9}\.\d{1,9}\.\d{1,9}([-+][\w.+-]+)?", value):
         raise ValueError(f"give an exact version, such as {DEFAULT_CHART_VERSION}")
     return value
 
@@ -324,10 +323,7 @@ def load(
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(files.read_text(file))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file}: broken TOML: {error}") from None
+    document = files.read_toml(file)
     for key in document:
         if "-" in key and key.replace("-", "_") in document:
             raise UsageError(f"{file}: {key.replace('-', '_')} is set twice")

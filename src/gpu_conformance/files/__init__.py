@@ -4,11 +4,13 @@ import ast
 import json
 import re
 import sys
+import tomllib
 import warnings
 from pathlib import Path
 from typing import Any
 
 from gpu_conformance.errors import UsageError
+from gpu_conformance.files import limits
 from gpu_conformance.files.parsing import parse_documents
 from gpu_conformance.files.tree import Document
 
@@ -64,6 +66,34 @@ def parse_yaml(text: str, path: Path) -> list[Any]:
     return [document.value for document in parse_documents(text, str(path))]
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return the top-level table of a TOML file, which is within the limits on depth and digits."""
+    text = read_text(path)
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: broken TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{path}: {limits.TOO_DEEP}") from None
+    except ValueError:  # Python has refused to convert an integer.
+        raise UsageError(f"{path}: {limits.TOO_MANY_DIGITS}") from None
+    # Dotted keys and hexadecimal numbers get past the parser at any size.
+    _check_limits(document, path, depth=0)
+    return document
+
+
+def _check_limits(value: object, path: Path, depth: int) -> None:
+    if depth > limits.MAX_DEPTH:
+        raise UsageError(f"{path}: {limits.TOO_DEEP}")
+    if limits.has_too_many_digits(value):
+        raise UsageError(f"{path}: {limits.TOO_MANY_DIGITS}")
+    if isinstance(value, dict):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            _check_limits(item, path, depth + 1)
+
+
 def as_yaml(value: object) -> str:
     """JSON for a program that reads it as YAML: no surrogate pairs, and no other line breaks."""
     text = json.dumps(value, ensure_ascii=False)
@@ -81,4 +111,6 @@ def read_python(path: Path) -> str:
     except (SyntaxError, ValueError) as error:
         line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
         raise UsageError(f"{path}:{line}: broken Python: {cause}") from None
+    except (RecursionError, MemoryError):  # The latter is how the parser's own stack overflows.
+        raise UsageError(f"{path}: broken Python: it is nested too deeply") from None
     return source

@@ -12,10 +12,9 @@ from typing import Any
 import yaml
 
 from gpu_conformance.errors import UsageError
-from gpu_conformance.files import placeholders, scalars
+from gpu_conformance.files import limits, placeholders, scalars
 from gpu_conformance.files.tree import Document, Node
 
-MAX_DEPTH = 100
 MAX_VALUES = 250_000
 _CHARACTERS_PER_VALUE = 64
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -149,6 +148,8 @@ class _Builder:
         # Helm takes it for a letter, and so reads another tree than the one on the screen.
         if not event.style and _NO_BREAK.match(event.value) and not self._follows_key(line):
             raise ValueError(_USE_SPACES)
+        if limits.has_too_many_digits(event.value):
+            raise UsageError(f"{self._name}:{line}: {limits.TOO_MANY_DIGITS}")
         value: Any = scalars.resolve(event.value, event.tag, plain=not event.style)
         node = Node(value, self._name, line, 1 + len(event.value) // _CHARACTERS_PER_VALUE)
         self._count(node.size, 0, line)
@@ -174,8 +175,8 @@ class _Builder:
         if self._size > MAX_VALUES:
             cause = f"with its aliases expanded it holds over {MAX_VALUES:,} values, the limit"
             raise UsageError(f"{self._name}:{line}: {cause}")
-        if len(self._open) + height > MAX_DEPTH:
-            raise UsageError(f"{self._name}:{line}: nested over {MAX_DEPTH} deep, the limit")
+        if len(self._open) + height > limits.MAX_DEPTH:
+            raise UsageError(f"{self._name}:{line}: {limits.TOO_DEEP}")
 
     def _expects_key(self) -> bool:
         last = self._open[-1] if self._open else None

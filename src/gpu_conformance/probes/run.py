@@ -88,7 +88,7 @@ def _load(path: Path) -> Any:
         raw = json.loads(path.read_text(encoding="utf-8"))
     except OSError as error:
         raise InvalidNotebook(f"cannot read the notebook {path}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidNotebook(f"{path} is not a notebook: it is not JSON ({error})") from None
     if not isinstance(raw, dict) or not isinstance(raw.get("nbformat"), int):
         raise InvalidNotebook(f"{path} is not a notebook: it has no nbformat version")

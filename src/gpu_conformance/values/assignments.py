@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpu_conformance.errors import UsageError
+from gpu_conformance.files import limits
 from gpu_conformance.files.parsing import MAX_VALUES
 from gpu_conformance.files.tree import Node
 from gpu_conformance.values.document import KeyPath
@@ -30,6 +31,8 @@ def parse(text: str, file: str, line: int, *, as_text: bool = False) -> list[Ass
 
     def node(value: str) -> Node:
         value = _unescaped(value)
+        if any(map(limits.has_too_many_digits, [*path, value])):
+            raise ValueError(limits.TOO_MANY_DIGITS)
         return Node(value if as_text else _typed(value), file, line)
 
     found, at = [], 0

@@ -39,8 +39,9 @@ _OF_THE_NODE = re.compile(rf"\b{_NODE}.*(\d|{'|'.join(_NUMBERS)})|(gpus?|{MODEL}
 # After a model's name, a size is the GPU's only if the model is made in that size.
 _SIZES = {"a100": (40, 80), "v100": (16, 32)}
 _VIDEO_MEMORY = re.compile(
-    r"(?<![\w.])(\d+) ?gi?b (?:of )?(?:vram|hbm\w*|gddr\w*|(?:gpu|video) (?:memory|ram))\b(?! :)"
-    r"|\b(?:vram|gpu (?:memory|ram)) : (\d+) ?gi?b"
+    r"(?<![\w.])(\d{1,6}) ?gi?b (?:of )?"
+    r"(?:vram|hbm\w*|gddr\w*|(?:gpu|video) (?:memory|ram))\b(?! :)"
+    r"|\b(?:vram|gpu (?:memory|ram)) : (\d{1,6}) ?gi?b"
 )
 
 

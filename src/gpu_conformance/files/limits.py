@@ -1,0 +1,24 @@
+"""The limits on depth and on digits that YAML, TOML and `--set` share."""
+
+import re
+
+MAX_DEPTH = 100
+MAX_DIGITS = 2000
+"""Python converts at most 4,300 digits, and the product of two numbers must fit too."""
+TOO_DEEP = f"nested over {MAX_DEPTH} deep, the limit"
+TOO_MANY_DIGITS = f"a number has over {MAX_DIGITS:,} digits, the limit"
+
+_LONG_NUMBER = re.compile(rf"(?<!\d)\d{{{MAX_DIGITS + 1}}}")
+_LEAST_TOO_LONG: int = 10**MAX_DIGITS
+
+
+def has_too_many_digits(value: object) -> bool:
+    """Tell whether an integer, or a number inside a text of one line, is over the limit.
+
+    A text of several lines is a file or a program, and may hold any data.
+    """
+    if isinstance(value, int):
+        return abs(value) >= _LEAST_TOO_LONG
+    if not isinstance(value, str) or len(value) <= MAX_DIGITS:
+        return False
+    return "\n" not in value.strip() and bool(_LONG_NUMBER.search(value))
