@@ -1,4 +1,4 @@
-"""A file that is past a limit ends a command with status 4, and one line that names the file."""
+"""A file that is no text, or is past a limit, gives status 4 and one line that names it."""
 
 import os
 
@@ -73,3 +73,22 @@ def test_python_that_is_nested_too_deeply(project, source):
 def test_a_notebook_that_is_nested_too_deeply(project):
     (project.path / "a.ipynb").write_text("[" * 100_000)
     assert "a.ipynb is not a notebook" in refusal(project, "--users 2 --class-notebook a.ipynb")
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("v.yaml", "--values v.yaml"),
+        ("p.yaml", "--pools p.yaml"),
+        (TOML, ""),
+        ("hub.py", "--hub-config hub.py"),
+        ("old.json", "--baseline old.json"),
+        ("config", "--kubeconfig config"),
+        ("a.ipynb", "--users 2 --class-notebook a.ipynb"),
+    ],
+)
+def test_a_file_that_cannot_be_decoded(project, name, args):
+    (project.path / name).write_text("# café\n", encoding="latin-1")
+    line = refusal(project, args)
+    assert name in line
+    assert line.endswith(": not UTF-8 text; save the file as UTF-8")

@@ -88,6 +88,8 @@ def _load(path: Path) -> Any:
         raw = json.loads(path.read_text(encoding="utf-8"))
     except OSError as error:
         raise InvalidNotebook(f"cannot read the notebook {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidNotebook(f"{path}: not UTF-8 text; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise InvalidNotebook(f"{path} is not a notebook: it is not JSON ({error})") from None
     if not isinstance(raw, dict) or not isinstance(raw.get("nbformat"), int):

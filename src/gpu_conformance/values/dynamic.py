@@ -1,6 +1,5 @@
 """Tell whether code, and not the values, decides a hub's profiles or their GPUs."""
 
-import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gpu_conformance.evidence.kube import gpu_amounts
-from gpu_conformance.values import names, overrides, python_effects
+from gpu_conformance.values import extra_files, names, overrides, python_effects
 from gpu_conformance.values.document import KeyPath, Values, as_map
 from gpu_conformance.values.hub_pod import CONFIG_FOLDER
 from gpu_conformance.values.layers import lookup
@@ -130,10 +129,7 @@ def _pieces(merged: Mapping[str, Any]) -> dict[KeyPath, Effects | None]:
 def _content(file: Mapping[str, Any]) -> str | None:
     if isinstance(text := file.get("stringData"), str):
         return text
-    try:
-        return base64.b64decode(file["binaryData"]).decode()
-    except (KeyError, TypeError, ValueError):
-        return None
+    return extra_files.binary_text(file)
 
 
 def _unread(

@@ -1,11 +1,11 @@
 """Put a team's Python under the harness's guard, and the rest of the harness after it."""
 
-import base64
 import re
 from collections.abc import Sequence
 
 from gpu_conformance import bundled
 from gpu_conformance.evidence.kube import Json
+from gpu_conformance.values import extra_files
 from gpu_conformance.values.document import Values, as_map, dotted
 from gpu_conformance.values.draft import ABSENT, Draft, find
 from gpu_conformance.values.hub_pod import CONFIG_FOLDER
@@ -54,7 +54,7 @@ def guard(draft: Draft, production: Json) -> None:
     for path, file in draft.entries("hub.extraFiles"):
         place = str(file.get("mountPath")) if isinstance(file, dict) else ""
         if re.fullmatch(rf"{re.escape(CONFIG_FOLDER)}/[^/]+\.py", place):
-            source = file.get("stringData") or _decoded(file.get("binaryData"))
+            source = file.get("stringData") or extra_files.binary_text(file)
             if draft.may_change(dotted(path)) and source and isinstance(source, str):
                 file.pop("binaryData", None)
                 file["stringData"] = call_guard("run", production, dotted(path), source)
@@ -89,10 +89,3 @@ def load_modules(names: Sequence[str]) -> str:
 def call_guard(function: str, *arguments: object) -> str:
     call = f"_gpu_conformance['harness'].guard.{function}(globals(), *{arguments!r})\n"
     return load_modules(GUARD_MODULES) + call
-
-
-def _decoded(content: object) -> str:
-    try:
-        return base64.b64decode(content).decode() if isinstance(content, str) else ""
-    except ValueError:
-        return ""

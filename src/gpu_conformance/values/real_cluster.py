@@ -1,13 +1,12 @@
 """The changes to z2jh values that only a real cluster needs, and what its platform refuses."""
 
-import base64
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from gpu_conformance.evidence.cluster import Platform
 from gpu_conformance.evidence.kube import Json
-from gpu_conformance.values import credentials
+from gpu_conformance.values import credentials, extra_files
 from gpu_conformance.values.document import as_map, dotted
 from gpu_conformance.values.draft import Draft
 
@@ -96,8 +95,5 @@ def _key_files(draft: Draft) -> None:
 
 
 def _content(file: dict[str, Any]) -> str:
-    try:
-        binary = base64.b64decode(str(file.get("binaryData") or "")).decode(errors="replace")
-    except ValueError:
-        binary = ""
+    binary = extra_files.binary_text(file, lenient=True)
     return json.dumps([file.get("data"), file.get("stringData"), binary])

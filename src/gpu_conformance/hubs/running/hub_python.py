@@ -1,10 +1,8 @@
 """What the Python in a running hub's values may set. It is never run."""
 
-import base64
 from collections.abc import Iterator
-from contextlib import suppress
 
-from gpu_conformance.values import python_effects
+from gpu_conformance.values import extra_files, python_effects
 from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.layers import lookup
 
@@ -21,6 +19,5 @@ def _texts(values: Values) -> Iterator[str]:
     for file in map(as_map, as_map(lookup(values.merged, "hub.extraFiles")).values()):
         if str(file.get("mountPath")).endswith(".py"):
             found.append(file.get("stringData"))
-            with suppress(KeyError, TypeError, ValueError):
-                found.append(base64.b64decode(file["binaryData"]).decode(errors="replace"))
+            found.append(extra_files.binary_text(file, lenient=True))
     return (text for text in found if isinstance(text, str))
