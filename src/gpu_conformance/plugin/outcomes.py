@@ -1,5 +1,6 @@
 """Turn what each test did into a Result, so that one fault is one failure."""
 
+import errno
 import inspect
 from collections.abc import Generator
 from dataclasses import replace
@@ -14,9 +15,17 @@ from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.plugin.explaining import Explainer
 from gpu_conformance.plugin.items import case_of, requirement_of, takes, variant_of
 from gpu_conformance.plugin.session import Session
+from gpu_conformance.probes.errors import OutputNotSaved
 from gpu_conformance.reports import terminal
 from gpu_conformance.reports.gating import waivers
-from gpu_conformance.reports.verdict import CLEANED_UP, Outcome, Result, Waiver, of_the_run
+from gpu_conformance.reports.verdict import (
+    CLEANED_UP,
+    RAN_TO_ITS_END,
+    Outcome,
+    Result,
+    Waiver,
+    of_the_run,
+)
 from gpu_conformance.requirements import SHOULD, NotProven, Unmet
 
 OUTCOME = "gpu_conformance_outcome"  # An attribute of a TestReport.
@@ -38,6 +47,8 @@ class _Excused(NotProven):
 class Outcomes:
     def __init__(self, session: Session) -> None:
         self.results: list[Result] = []
+        self.write_failure: ConformanceError | None = None
+        """Set once this machine could not write a file. It ends the run, and fails no test."""
         self._session, self._explainer = session, Explainer(session.target)
         # For each requirement that did not hold, how to end the tests that need it.
         self._stops: dict[tuple[Variant | None, str], BaseException] = {}
@@ -64,6 +75,11 @@ class Outcomes:
         error = call.excinfo.value if call.excinfo else None
         variant, level = variant_of(item), str(requirement_of(item).level)
         error = self._excused.get((variant, error), error)
+        if failure := _as_write_failure(error):
+            self.write_failure = self.write_failure or failure
+            item.session.shouldstop = str(failure)
+            error = _Blocked(f"blocked by {RAN_TO_ITS_END}")
+            report.outcome = "skipped"
         result = self._result(item, report, error)
         result = replace(result, level=level, statement=_statement(item), seconds=seconds)
         if call.when == "teardown" and isinstance(error, ConformanceError):
@@ -133,6 +149,21 @@ class Outcomes:
         result = self._explainer.explain(result, error, variant, server)
         warns = requirement.level is SHOULD and not self._session.target.settings.strict_should
         return replace(result, outcome=Outcome.WARNED) if warns else result
+
+
+def _as_write_failure(error: BaseException | None) -> ConformanceError | None:
+    """Return the run's own failure, if the error is that this machine could not write a file.
+
+    An OSError is always this machine's: one in a user's server arrives as a NotebookError.
+    """
+    if isinstance(error, OutputNotSaved):
+        message = str(error)
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message = f"cannot write a file on the machine that runs the suite: {error.strerror}"
+    else:
+        return None
+    advice = "The hub is not at fault. Free some disk space, or give another --report-dir."
+    return ConformanceError(message, details=[advice])
 
 
 def _rank(stop: BaseException) -> tuple[bool, bool]:

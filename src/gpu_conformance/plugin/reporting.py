@@ -44,6 +44,7 @@ _DISTRIBUTION = "jupyterhub-gpu-conformance"
 class Reporting:
     def __init__(self, session: Session, outcomes: Outcomes) -> None:
         self._session, self._results = session, outcomes.results
+        self._outcomes = outcomes
         self._deselected = False
         self._stopped_by: str | None = None
         self._report: Report | None = None
@@ -88,7 +89,7 @@ class Reporting:
             failures[CLEANED_UP] = ConformanceError(
                 f"the clean-up broke off: {bug!r}", details=traceback.format_exc().splitlines()
             )
-        halt = self._session.guard.error
+        halt = self._session.guard.error or self._outcomes.write_failure
         is_broken_off = exitstatus in _BROKEN and not (halt or session.shouldstop)
         stopped = exitstatus in _BROKEN or self._stopped_by is not None
         if not (halt or is_broken_off or self._has_problem()):

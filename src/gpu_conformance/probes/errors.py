@@ -1,6 +1,17 @@
 """The ways in which running a notebook in a user's server fails."""
 
-from gpu_conformance.errors import ConformanceError
+from gpu_conformance.errors import ConformanceError, UsageError
+
+
+class OutputNotSaved(UsageError):
+    """This machine cannot write the executed notebook, as when its disk is full."""
+
+    ends_run = True
+
+    def __init__(self, path: object, error: OSError) -> None:
+        super().__init__(
+            f"cannot write {path} on the machine that runs the suite: {error.strerror or error}"
+        )
 
 
 class NotebookError(ConformanceError):

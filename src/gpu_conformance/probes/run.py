@@ -16,7 +16,7 @@ from papermill.parameterize import parameterize_notebook
 from gpu_conformance.errors import UsageError
 from gpu_conformance.net.endpoint import Endpoint
 from gpu_conformance.probes.engine import JupyterHubEngine
-from gpu_conformance.probes.errors import InvalidNotebook
+from gpu_conformance.probes.errors import InvalidNotebook, OutputNotSaved
 from gpu_conformance.probes.outputs import printed_text, returned_facts
 
 __all__ = ["Endpoint", "NotebookRun", "run_notebook"]
@@ -126,4 +126,4 @@ def _make_writable(output: Path, notebook: Path) -> None:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_bytes(b"")
     except OSError as error:
-        raise UsageError(f"cannot write {output}: {error.strerror}") from None
+        raise OutputNotSaved(output, error) from None

@@ -11,6 +11,7 @@ from papermill.engines import NotebookExecutionManager
 from papermill.iorw import write_ipynb
 
 from gpu_conformance import redaction
+from gpu_conformance.probes.errors import OutputNotSaved
 
 _SAVE_SECONDS = 2
 
@@ -24,7 +25,10 @@ class Manager(NotebookExecutionManager):  # type: ignore[misc]
         if self.end_time is None and time.monotonic() < self._saved_at + _SAVE_SECONDS:
             return
         if self.output_path:
-            write_ipynb(without_secrets(self.nb), self.output_path)
+            try:
+                write_ipynb(without_secrets(self.nb), self.output_path)
+            except OSError as error:
+                raise OutputNotSaved(self.output_path, error) from None
         self.last_save_time, self._saved_at = self.now(), time.monotonic()
 
 

@@ -10,6 +10,7 @@ from gpu_conformance.errors import ConformanceError, Inconclusive
 from gpu_conformance.evidence.journeys import Seen, Upgraded
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.base import Hub
+from gpu_conformance.probes.errors import OutputNotSaved
 from gpu_conformance.servers.journeys import seen
 from gpu_conformance.servers.pool import ServerPool
 from gpu_conformance.servers.probing import result
@@ -51,6 +52,8 @@ def cross(
         if not (before.uuids or old.has_only_foreign_gpus):
             raise ConformanceError(f"{old.variant.id} sees no GPU")
         path = _write(old, text)
+    except OutputNotSaved:
+        raise
     except ConformanceError as error:
         message = f"the hub of --upgrade-from gives no GPU to carry across: {error}"
         run.upgraded = Inconclusive(message, details=error.details, findings=error.findings)
@@ -73,6 +76,8 @@ def cross(
         server = pool.ready(pool.join(_pick(same or offered), "after-upgrade", after=old))
         new = seen(server)
         kept = bool(path) and text in server.run_code(_READ.format(path=path)).text
+    except OutputNotSaved:
+        raise
     except ConformanceError as error:
         new = error
     run.upgraded = Upgraded(
@@ -106,6 +111,8 @@ def _survivor(hub: Hub, server: Server, before: Seen) -> Seen | str:
             return replace(before, pod=pod)
         progress.say(f"{server.variant.id}: looking at its GPUs after the upgrade")
         return replace(before, pod=pod, nvidia_smi=result(server.probing.look_again()))
+    except OutputNotSaved:
+        raise
     except ConformanceError as error:
         return f"it cannot be reached: {error}"
 
