@@ -79,7 +79,11 @@ TEAM_TEST = """
         assert "external-dns" not in str(services)
         ingresses = f"/apis/networking.k8s.io/v1/namespaces/{hub.namespace}/ingresses"
         assert hub.watch.kube.get(ingresses)["items"] == []
-        assert httpx.get(f"{hub.api.url}hub/login", trust_env=False).status_code == 403
+        with httpx.Client(base_url=f"{hub.api.url}hub/", trust_env=False) as browser:
+            xsrf = browser.get("login").cookies["_xsrf"]
+            guess = {"username": hub.users[0], "password": "guess", "_xsrf": xsrf}
+            refusal = browser.post("login", data=guess)
+        assert (refusal.status_code, "Invalid username" in refusal.text) == (403, True)
 
     def test_the_token_reaches_only_its_own_users(hub):
         for call in (lambda: hub.api.create_user("ada"), lambda: hub.api.get("proxy")):
@@ -114,6 +118,9 @@ def test_production_values_are_adapted_with_helm_3(run, cluster, tmp_path):
             str(tmp_path / "test_team.py"),
             *("-k", "test_team.py"),
         ),
+        "--assume=Secret production",
+        "--assume=nfs 127.0.0.1:/shared",
+        "--assume=setting c.KubeSpawner.namespace=production",
     )
     assert (result.status, result.report["partial"]) == (0, True)
     assert "Helm v3.19" in result.report["target"]
@@ -150,7 +157,8 @@ def test_a_plain_config_with_a_login_and_profiles_from_python(run, tmp_path):
     }
     sized = {"display_name": "GPU: T4", "profile_options": {"size": {"choices": choices}}}
     result = run(*plain_hub(tmp_path, [sized], LOGIN), "-k", "spawns or limit")
-    assert result.status == 0
+    assert result.status == 75
+    assert [each["name"] for each in result.report["assumptions"]] == ["host path /mnt/data"]
     assert result.results("passed").keys() == {
         (id, f"gpu-t4,size={size}") for id in ("SPN-1", "SPN-2") for size in choices
     }
