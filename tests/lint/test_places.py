@@ -11,8 +11,7 @@ from gpu_conformance.evidence.facts import CudaDevice, Gpu, Slice, Terminal
 from gpu_conformance.evidence.frameworks import Framework
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.server import Inside
-from gpu_conformance.lint import tracing_places
-from gpu_conformance.lint.tracing import Tracer
+from gpu_conformance.lint.tracing import Tracer, places
 from gpu_conformance.reports import terminal
 from gpu_conformance.reports.verdict import Outcome, Report, Result
 from gpu_conformance.settings import Expectation
@@ -419,7 +418,7 @@ def test_a_diagnosis_points_at_its_line(cause, failure, text):
 
 
 def test_every_cause_that_can_have_a_place_has_a_case():
-    assert CASES.keys() == {*tracing_places._OF_HUB, *tracing_places._OF_VARIANT}
+    assert CASES.keys() == {*places._OF_HUB, *places._OF_VARIANT}
 
 
 def test_the_terminal_shows_the_place():

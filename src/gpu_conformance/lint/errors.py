@@ -7,8 +7,8 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint import building, findings
 from gpu_conformance.lint.config import Block
+from gpu_conformance.lint.origin import Origin
 from gpu_conformance.lint.problem import Harm, Problem
-from gpu_conformance.lint.tracing_origin import Origin
 from gpu_conformance.pools.model import Pools
 from gpu_conformance.values.document import Values
 

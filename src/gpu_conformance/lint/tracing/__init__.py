@@ -6,10 +6,11 @@ from functools import cached_property
 
 from gpu_conformance.errors import Finding, UsageError
 from gpu_conformance.evidence.variant import Variant
-from gpu_conformance.lint import building, tracing_places, tracing_roots
+from gpu_conformance.lint import building
 from gpu_conformance.lint.config import Config
+from gpu_conformance.lint.origin import Origin
 from gpu_conformance.lint.problem import Problem
-from gpu_conformance.lint.tracing_origin import Origin
+from gpu_conformance.lint.tracing import mistakes, places
 from gpu_conformance.values.document import Values
 
 
@@ -29,9 +30,9 @@ class Tracer:
             return list(findings)
         config, problems = self._read
         origin = Origin.of(config, variant)
-        mistakes = tracing_roots.find(origin, problems, findings, message)
-        roots = [problem.as_finding(self._values) for problem in mistakes]
-        findings = [each for each in findings if not (roots and each.id in tracing_roots.QUOTED)]
+        found = mistakes.find(origin, problems, findings, message)
+        roots = [problem.as_finding(self._values) for problem in found]
+        findings = [each for each in findings if not (roots and each.id in mistakes.QUOTED)]
         distinct: dict[tuple[str, str], Finding] = {}
         for each in (
             *roots,
@@ -46,10 +47,10 @@ class Tracer:
             config = building.build(self._values)
         except UsageError:
             return None  # Too many variants to look at.
-        return config, tracing_roots.of_blocks(config)
+        return config, mistakes.of_blocks(config)
 
     def _placed(self, origin: Origin, finding: Finding, has_own_image: bool) -> Finding:
-        path = None if finding.place else tracing_places.of(origin, finding)
+        path = None if finding.place else places.find(origin, finding)
         if path and not has_own_image and "image" in path[-2:]:
             return finding  # A stand-in ran.
         return replace(finding, place=str(self._values.place(path))) if path else finding

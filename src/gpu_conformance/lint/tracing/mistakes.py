@@ -1,19 +1,64 @@
-"""Settings that a team wrote and that never reach the pod, and which failure each would prevent."""
+"""Find the mistakes in the values that explain a run's failure.
+
+A mistake explains a failure if the hub or Kubernetes refused that very setting, or if it kept a
+setting from the pod that would have prevented the failure.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.kube import gpu_amounts
-from gpu_conformance.lint import classes, containers, keys, lists, traits
-from gpu_conformance.lint.config import OVERRIDE, dig, entries
+from gpu_conformance.lint import (
+    base_keys,
+    classes,
+    containers,
+    hub,
+    items,
+    keys,
+    kinds,
+    lists,
+    profiles,
+    resources,
+    shapes,
+    traits,
+)
+from gpu_conformance.lint.config import OVERRIDE, Config, dig, entries
+from gpu_conformance.lint.origin import Origin, names, tolerates, walk
 from gpu_conformance.lint.problem import Problem
-from gpu_conformance.lint.tracing_origin import Origin, tolerates, walk
-from gpu_conformance.lint.tracing_places import selector_keys, untolerated
+from gpu_conformance.lint.tracing.places import selector_keys, untolerated
 from gpu_conformance.pools.quantities import quantity
 from gpu_conformance.values.document import KeyPath, as_map
 
+_OF_BLOCKS = (
+    *(shapes.check, keys.in_profiles, kinds.check, items.check, profiles.slugs, hub.notes),
+    *(base_keys.in_hub_config, base_keys.in_singleuser, base_keys.too_deep, lists.by_layers),
+)
+_OF_CASES = (lists.by_overrides, containers.clobbered, containers.privileged, resources.check)
+_OF_ANOTHER_PROFILE = (
+    *("gpu-not-requested", "cpu-profile-holds-gpu", "gpu-promise-broken"),
+    *("gpu-count-unexpected", "gpu-model-unexpected", "gpu-memory-unexpected"),
+)
+QUOTED = (
+    "override-key-unknown",
+    "override-value-invalid",
+    "profile-malformed",
+    "guarantee-above-limit",
+)
+"""A run knows these only by the words of a refusal, so the mistake itself tells more."""
+_NO_VOLUME = re.compile(r'volumeMounts\[\d+\]\.name: Not found: \\?"([^"\\]+)')
+_CRASH = re.compile(
+    r"object (has no attribute '(items|get|values|keys)'|is not \w+able)|indices must"
+)
+# How Kubernetes and its client name a setting whose value they refuse.
+_FIELDS = {
+    "tolerations": r"\.tolerations|V1Toleration",
+    "node_selector": r"\.nodeSelector",
+    "node_affinity_required": r"\.nodeAffinity|V1NodeSelectorTerm",
+    "environment": r"\.env\b",
+}
 _OTHER_PROFILES = re.compile("profile.?list|'profiles'", re.IGNORECASE)
 _SELECTING = ("node_selector", "node_affinity_required")
 
@@ -27,7 +72,86 @@ class Need:
     is_met_by: Callable[[KeyPath, Any], object]
 
 
-def need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
+def of_blocks(config: Config) -> list[Problem]:
+    """The problems that are the same for every variant."""
+    return [problem for rule in _OF_BLOCKS for problem in rule(config)]
+
+
+def find(
+    origin: Origin, shared: Sequence[Problem], findings: Sequence[Finding], message: str
+) -> Iterator[Problem]:
+    own = [problem for problem in shared if origin.holds(problem.path)]
+    if origin.is_shadowed:
+        differs = not findings and re.search(r"the pod is not|slug", message)
+        if differs or any(finding.id in _OF_ANOTHER_PROFILE for finding in findings):
+            yield from (problem for problem in own if problem.cause == "profile-slug-collision")
+        return
+    alone = replace(origin.config, cases=[origin.case])
+    own += [problem for rule in _OF_CASES for problem in rule(alone)]
+    own += _replaced_tolerations(origin, own)
+    needs = [_need_of(origin, finding.id, finding.evidence) for finding in findings]
+    needs += map(_volume, _NO_VOLUME.findall(message))
+    for need in filter(None, needs):
+        certain = list(_explaining(origin, own, need))
+        yield from certain or _repeated(origin, shared, need)
+    if all(finding.id in QUOTED for finding in findings):
+        yield from (problem for problem in own if _is_refusal(origin, problem, message))
+    for finding in findings:
+        if finding.id == "gpu-not-requested":
+            misspelt = (problem for problem in own if problem.cause == "resource-name-mismatch")
+            yield from (each for each in misspelt if names(finding.evidence, each.path[-1]))
+
+
+def _replaced_tolerations(origin: Origin, known: Sequence[Problem]) -> list[Problem]:
+    """Lint keeps quiet about the chart's own, which matter only where a node has their taint."""
+    block = origin.case.setter("tolerations")
+    if not block or block is origin.config.base:
+        return []
+    path = block.where("tolerations")
+    if any(problem.cause == lists.REPLACED and problem.path == path for problem in known):
+        return []
+    message = "its tolerations take the place of the base ones, which allow for the taint"
+    return [
+        Problem(lists.REPLACED, "error", path, block.label, message, "Repeat those entries here.")
+    ]
+
+
+def _is_refusal(origin: Origin, problem: Problem, message: str) -> bool:
+    """Whether the hub's or Kubernetes' message is about this very mistake."""
+    key = str(problem.path[-1]) if problem.path else ""
+    match problem.cause:
+        case "guarantee-above-limit":
+            said = re.findall(r"less than or equal to (cpu|memory) limit", message)
+            return any(f"the {name} guarantee" in problem.message for name in said)
+        case "resource-name-mismatch":
+            return f"[{key}]" in message
+        case "privileged-sees-all-gpus":
+            return "allowPrivilegeEscalation" in message and "privileged" in message
+        case keys.UNKNOWN | keys.MISPLACED:
+            is_empty = "which is empty" in problem.message
+            crashed = is_empty and (_CRASH.search(message) or "is not a map" in message)
+            return bool(crashed) or ("spawn fails" in problem.message and names(message, key))
+        case "profile-malformed":
+            defects = origin.deployed.defects if origin.deployed else ()
+            is_named = any(word in message for word in (*defects, f"'{key}'", "'display_name'"))
+            return is_named or bool(_CRASH.search(message))
+        case shapes.INVALID:
+            return _is_about_value(origin, problem.path, message)
+    return False
+
+
+def _is_about_value(origin: Origin, path: tuple[str | int, ...], message: str) -> bool:
+    sources = ((t, block.where(t)) for block in origin.case.blocks for t in block.traits)
+    trait = next((t for t, at in sources if at[1:] and at == path[: len(at)]), str(path[-1]))
+    said = (
+        rf"'{re.escape(trait)}' trait|\b{re.escape(trait)} is not a map",
+        rf"(?<!\S){re.escape(str(origin.config.get(*path)))} is not a valid memory",
+        *([_FIELDS[trait]] if trait in _FIELDS else []),
+    )
+    return bool(re.search("|".join(said), message))
+
+
+def _need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
     match cause:
         case "gpu-not-requested" if not origin.case.variant.asks_for_gpu:
             return Need((traits.RESOURCES[0], OVERRIDE), _is_gpu)
@@ -64,7 +188,7 @@ def need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
     return None
 
 
-def volume(name: str) -> Need:
+def _volume(name: str) -> Need:
     def is_it(path: KeyPath, value: object) -> object:
         written = as_map(value).get("name")
         if not isinstance(written, str) or {"mountPath", "mount_path"} & set(as_map(value)):
@@ -96,7 +220,7 @@ def _variable(name: str, pattern: str) -> Need:
     return Need((), lambda path, value: path[-1] == name and re.search(pattern, str(value)))
 
 
-def explaining(origin: Origin, problems: Sequence[Problem], need: Need) -> Iterator[Problem]:
+def _explaining(origin: Origin, problems: Sequence[Problem], need: Need) -> Iterator[Problem]:
     for problem in problems:
         for path, lost in _lost(origin, problem):
             met = (at for at, value in walk(lost, path[-2:]) if need.is_met_by(at, value))
@@ -106,7 +230,7 @@ def explaining(origin: Origin, problems: Sequence[Problem], need: Need) -> Itera
                 break
 
 
-def repeated(origin: Origin, problems: Sequence[Problem], need: Need) -> Iterator[Problem]:
+def _repeated(origin: Origin, problems: Sequence[Problem], need: Need) -> Iterator[Problem]:
     """What the first of two equal keys held is not kept, so only the key itself can tell."""
     paths = [
         (*block.path, OVERRIDE) if trait == OVERRIDE else block.where(trait)
