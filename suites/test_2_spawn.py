@@ -58,7 +58,7 @@ def test_runs_on_a_fitting_node(server: Server, hub: Hub) -> None:
     """A server's node meets its node selector and required affinity, and such a node can exist."""
     if hub.terms.room.is_fitted:
         impossible = labels.impossible(Demand.of_spec(server.pod.asked))
-        fail_on(Finding("node-selector-mismatch", each.message, each.fix) for each in impossible)
+        fail_on(each.as_finding() for each in impossible)
         not_proven(FITTED, blocks=False)
     variant = server.variant
     if hub.dynamic:

@@ -1,7 +1,15 @@
 """The failures that a run expects, as opposed to bugs. They are shown without a traceback."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+
+class Subject:
+    """Something that a finding is about, such as a taint. `evidence.subjects` has the kinds."""
+
+
+_Kind = TypeVar("_Kind", bound=Subject)
 
 
 @dataclass(frozen=True)
@@ -13,6 +21,16 @@ class Finding:
     fix: str
     place: str = ""
     """FILE:LINE, where the fault is in the team's values."""
+    subjects: Sequence[Subject] = field(default=(), kw_only=True, compare=False, repr=False)
+    """What it is about. Code reads these, and never `evidence`, which is written for people."""
+
+    def about(self, kind: type[_Kind]) -> list[_Kind]:
+        """Return the subjects of one kind, in order."""
+        return [subject for subject in self.subjects if isinstance(subject, kind)]
+
+    def as_json(self) -> dict[str, str]:
+        """Return the finding as the JSON outputs have it, which is without its subjects."""
+        return {"id": self.id, "evidence": self.evidence, "fix": self.fix, "place": self.place}
 
 
 class ConformanceError(Exception):

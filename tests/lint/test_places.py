@@ -4,6 +4,8 @@ In each case the real diagnosis makes the finding. A line that ends in `# HERE` 
 point. Without such a line it must point nowhere.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from gpu_conformance.diagnosis import compatibility, driver, expected, isolation, promised, pullers
@@ -206,6 +208,10 @@ CASES = {
         (
             unmet("SPN-3", failures.on_fitted_nodes),
             gpu(f"node_selector:\n  zone: a\n  {GKE_LABEL}: nvidia-t4  # HERE"),
+        ),
+        (
+            unmet("SPN-3", failures.on_fitted_nodes),
+            gpu(f"node_selector:\n  zone: a\n  {GKE_LABEL}s: nvidia-l4  # HERE"),
         ),
     ],
     "gpu-model-unexpected": [
@@ -411,7 +417,8 @@ def last_variant(values):
 def test_a_diagnosis_points_at_its_line(cause, failure, text):
     values = reading.from_text(text)
     variant = last_variant(values)
-    findings = failure(variant)
+    # The words are for people, so the place must not depend on them.
+    findings = [replace(each, evidence="", fix="") for each in failure(variant)]
     assert cause in [each.id for each in findings]
     traced = Tracer(values).trace(variant, findings, "")
     assert [each.place for each in traced if each.id == cause] == [marked_place(text)]

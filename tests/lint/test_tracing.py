@@ -1,4 +1,7 @@
-"""A line that ends in `# <- cause-id` is where that finding must point. Roots come first."""
+"""A line that ends in `# <- cause-id` is where that finding must point. Roots come first.
+
+These tests vary the values. In test_places.py the findings come from the real diagnosis.
+"""
 
 import re
 from dataclasses import replace
@@ -6,19 +9,26 @@ from dataclasses import replace
 import pytest
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.subjects import Image, NodeLabel, ResourceRequest, Taint, Variable
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint.tracing import Tracer
 from gpu_conformance.values import reading, spawner, variants
 
 from .marked import LIMIT, gpu, override, profiles
 
-NO_GPU = "gpu-not-requested: gpu is offered as a GPU profile, but its pod has no GPU limit"
-TAINT = "gpu-taint-not-tolerated: gpu-1 has the taint sku=gpu:NoSchedule"
-LABEL = "node-selector-mismatch: no node is labelled accel=t5; that label's values are t4"
-RUNTIME = "runtime-class-missing: no driver files; its runtime class is not set"
-SHM = "shm-too-small: /dev/shm has 64 MiB, and a data loader's workers need 1024"
-MASKED = "cuda-visible-devices-masks: CUDA_VISIBLE_DEVICES is '', which leaves CUDA 0 of 1 GPUs"
-OFF_PATH = "nvidia-bin-not-on-path: /n/nvidia-smi exists, but the kernel's PATH is /opt/bin:/bin"
+
+def about(cause, *subjects):
+    return Finding(cause, "The evidence.", "The fix.", subjects=subjects)
+
+
+NO_GPU = about("gpu-not-requested")
+TAINT = about("gpu-taint-not-tolerated", Taint("sku", "gpu", "NoSchedule"))
+LABEL = about("node-selector-mismatch", NodeLabel("accel", "t5"))
+RUNTIME = about("runtime-class-missing")
+SHM = about("shm-too-small")
+MASKED = about("cuda-visible-devices-masks", Variable("CUDA_VISIBLE_DEVICES", ""))
+OFF_PATH = about("nvidia-bin-not-on-path", Variable("PATH", "/opt/bin:/bin"))
+CPU_BUILD = about("cpu-only-build")
 SKU = "{key: sku, value: gpu}"
 OTHER = "{key: other, operator: Exists}"
 SHM_STORAGE = """
@@ -34,19 +44,14 @@ def offered(values):
     return variants.expand(read.base, read.profiles)
 
 
-def finding(said):
-    cause, _, evidence = said.partition(": ")
-    return Finding(cause, evidence, "The fix.")
-
-
 def trace(values, said, variant=-1):
-    """`said` is `cause-id: evidence`, or else the message of a failure that has no finding."""
+    """`said` is a finding, or else the message of a failure that has no finding."""
     if isinstance(values, str):
         values = reading.from_text(values)
     if isinstance(variant, int):
         variant = offered(values)[variant]
-    findings = [finding(said)] if re.match(r"[a-z]+(-[a-z]+)+(: |$)", said) else []
-    traced = Tracer(values).trace(variant, findings, said)
+    findings = [said] if isinstance(said, Finding) else []
+    traced = Tracer(values).trace(variant, findings, "" if findings else said)
     assert [replace(f, place="") for f in traced[len(traced) - len(findings) :]] == findings
     return [(f.id, f.place) for f in traced]
 
@@ -66,117 +71,36 @@ def line_of(text, words):
 @pytest.mark.parametrize(
     ("said", "text"),
     [
-        (NO_GPU, profiles("- display_name: CPU\n- display_name: GPU  # HERE")),
-        (NO_GPU, override("extra_resource_limits:\n  nvidia.com/gpu: 0  # HERE")),
         (TAINT, gpu(name="GPU  # HERE", singleuser=f"extraTolerations: [{OTHER}]")),
         (TAINT, gpu(f"tolerations:  # HERE\n- {OTHER}")),
         (TAINT, gpu(singleuser=f"extraTolerations:\n- {OTHER}\n- {{key: sku, value: x}}  # HERE")),
         (LABEL, gpu("node_selector:\n  zone: a", singleuser="nodeSelector:\n  accel: t5  # HERE")),
-        (
-            "node-selector-mismatch: gpu-1 does not have accel In t5",
-            gpu(
-                "node_affinity_required:\n- matchExpressions:\n"
-                "  - {key: accel, operator: In}  # HERE"
-            ),
-        ),
-        (
-            "node-selector-mismatch: gpu-1 does not have hub.jupyter.org/node-purpose In user",
-            gpu(top="scheduling:\n  userPods: {nodeAffinity: {matchNodePurpose: require}}  # HERE"),
-        ),
-        (RUNTIME, gpu(name="GPU  # HERE")),
-        (SHM, gpu(name="GPU  # HERE")),
         (SHM, gpu(singleuser=SHM_STORAGE.replace("Memory}}]", "Memory, sizeLimit: 1M}}]  # HERE"))),
         (SHM, "cull: {}\nsingleuser:  # HERE\n  extraResource: {limits: {nvidia.com/gpu: 1}}"),
-        (MASKED, gpu("environment:\n  A: b\n  CUDA_VISIBLE_DEVICES: ''  # HERE")),
         (MASKED, gpu(singleuser="extraEnv:\n  CUDA_VISIBLE_DEVICES: ''  # HERE")),
-        (OFF_PATH, gpu("image: a:1\nenvironment:\n  PATH: /bin  # HERE")),
-        (OFF_PATH, gpu("image: a:1  # HERE")),
-        ("stub-libcuda", gpu("image: a:1  # HERE\nenvironment: {LD_LIBRARY_PATH: /lib}")),
-        ("stub-libcuda", gpu("image: a:1\nenvironment: {LD_LIBRARY_PATH: /l/stubs}  # HERE")),
-        ("cpu-only-build", gpu("image_spec: a:1  # HERE", singleuser="image: {name: b}")),
-        ("env-stripped-at-startup", gpu("image: a:1", singleuser="cmd: start.sh  # HERE")),
-        ("privileged-sees-all-gpus", gpu("privileged: true  # HERE")),
-        ("server-out-of-memory", gpu("mem_limit: 2G  # HERE", singleuser="memory: {limit: 4G}")),
+        (about("stub-libcuda"), gpu("image: a:1  # HERE\nenvironment: {LD_LIBRARY_PATH: /lib}")),
+        (CPU_BUILD, gpu("image_spec: a:1  # HERE", singleuser="image: {name: b}")),
         (
-            "spawn-timeout-too-short",
-            gpu("start_timeout: 900", singleuser="startTimeout: 9  # HERE"),
-        ),
-        ("user-scheduler-broken", gpu("scheduler_name: mine  # HERE")),
-        ("idle-server-holds-gpu", gpu(top="cull:\n  enabled: false  # HERE")),
-        ("prepuller-disabled", gpu(top="prePuller:\n  continuous: {enabled: false}  # HERE")),
-        (
-            "privileged-init-denied",
-            gpu(singleuser="cloudMetadata: {blockWithIptables: true}  # HERE"),
-        ),
-        ("request-exceeds-node", override("extra_resource_limits:\n  nvidia.com/gpu: 2  # HERE")),
-        (
-            "gpu-request-limit-invalid",
-            override("extra_resource_guarantees:\n  nvidia.com/gpu: 1  # HERE"),
-        ),
-        (
-            "prepuller-skips-gpu-nodes: gpu-1 does not have pool=cpu",
-            gpu(singleuser="nodeSelector:\n  pool: cpu  # HERE"),
-        ),
-        (
-            "resource-name-mismatch: the pod asks for a.io/x; the nodes offer nvidia.com/gpu",
-            override("extra_resource_limits:\n  nvidia.com/gpu: 1\n  a.io/x: 1  # HERE"),
-        ),
-        (
-            "cpu-mem-does-not-fit: cpu-1 has 8Gi of memory, not 64Gi",
-            gpu("cpu_guarantee: 1\nmem_limit: 99G\nmem_guarantee: 64G  # HERE"),
-        ),
-        (
-            "cpu-mem-does-not-fit: with only its DaemonSets, gpu-1 has 3.5 of cpu free, not 4",
-            gpu("cpu_limit: 4  # HERE\nmem_guarantee: 2G"),
-        ),
-        (
-            "visible-devices-leak: NVIDIA_VISIBLE_DEVICES=all gives it all of its node's",
-            gpu("environment:\n  NVIDIA_VISIBLE_DEVICES: all  # HERE"),
-        ),
-        (
-            'runtime-class-not-found: Kubernetes says: RuntimeClass "nv" not found',
-            gpu("extra_pod_config:\n  runtimeClassName: nv  # HERE"),
-        ),
-        (
-            "image-not-pullable: the node cannot get the image side:2",
-            gpu("image: a:1\ninit_containers:\n- name: s\n  image: side:2  # HERE"),
-        ),
-        (
-            "unrendered-placeholder: KubeSpawner takes {TAG} in the config for a field of its own",
-            gpu("environment:\n  A: ${TAG}  # HERE"),
-        ),
-        (
-            "driver-mount-wrong: /usr/local/nvidia holds no libcuda",
-            gpu(
-                """
-                volume_mounts:
-                  a: {name: a, mountPath: /a}
-                  d: {name: d, mountPath: /usr/local/nvidia}
-                volumes:
-                  a: {name: a, hostPath: {path: /a}}
-                  d:
-                    name: d
-                    hostPath: {path: /opt/wrong}  # HERE
-                """
-            ),
+            about("server-out-of-memory"),
+            gpu("mem_limit: 2G  # HERE", singleuser="memory: {limit: 4G}"),
         ),
     ],
 )
 def test_points_at_the_key(said, text):
-    assert trace(text, said) == [(finding(said).id, line_of(text, "# HERE"))]
+    assert trace(text, said) == [(said.id, line_of(text, "# HERE"))]
 
 
 @pytest.mark.parametrize(
     ("said", "text"),
     [
-        ("driver-not-loaded", gpu("image: a:1")),
-        ("no-gpu-nodes: the pod asks for nvidia.com/gpu, and no node has a GPU", gpu()),
-        ("gpu-taint-not-tolerated: n has the taint node.kubernetes.io/not-ready:NoSchedule", gpu()),
+        (about("driver-not-loaded"), gpu("image: a:1")),
+        (about("no-gpu-nodes"), gpu()),
+        (about(TAINT.id, Taint("node.kubernetes.io/not-ready", "", "NoSchedule")), gpu()),
         # The chart's defaults.
-        ("cpu-only-build", gpu()),
-        ("spawn-timeout-too-short", gpu()),
-        ("privileged-init-denied", gpu()),
-        ("cpu-mem-does-not-fit: n has 0.5Gi of memory, not 1Gi", gpu("mem_limit: 2G")),
+        (CPU_BUILD, gpu()),
+        (about("spawn-timeout-too-short"), gpu()),
+        (about("privileged-init-denied"), gpu()),
+        (about("cpu-mem-does-not-fit", ResourceRequest("memory")), gpu("mem_limit: 2G")),
         # The values are right, or say something else than the pod had.
         (NO_GPU, gpu()),
         (TAINT, gpu(f"tolerations: [{SKU}]")),
@@ -191,18 +115,18 @@ def test_points_at_the_key(said, text):
                 singleuser="extraEnv: {CUDA_VISIBLE_DEVICES: ''}",
             ),
         ),
-        ("idle-server-holds-gpu", gpu(top="cull: {enabled: true}")),
-        ("image-not-pullable: the node cannot get the image a:12", gpu("image: a:1")),
+        (about("idle-server-holds-gpu"), gpu(top="cull: {enabled: true}")),
+        (about("image-not-pullable", Image("a:12")), gpu("image: a:1")),
     ],
 )
 def test_points_at_no_innocent_line(said, text):
-    assert trace(text, said) == [(finding(said).id, "")]
+    assert trace(text, said) == [(said.id, "")]
 
 
 @pytest.mark.parametrize(
     ("said", "traits"),
     [
-        ("server-out-of-memory", {"mem_limit": 2**20}),
+        (about("server-out-of-memory"), {"mem_limit": 2**20}),
         (OFF_PATH, {"environment": {"PATH": "/bin"}}),
         (RUNTIME, {"extra_pod_config": {"runtimeClassName": "runc"}}),
         (SHM, {"volume_mounts": [{"name": "s", "mountPath": "/dev/shm"}]}),
@@ -245,7 +169,7 @@ def test_what_python_set_has_no_place(said, traits):
             ),
         ),
         (
-            "gpu-taint-not-tolerated: n has the taint hub.jupyter.org/dedicated=user:NoSchedule",
+            about(TAINT.id, Taint("hub.jupyter.org/dedicated", "user", "NoSchedule")),
             gpu(f"tolerations: [{SKU}]  # <- list-replaced"),
         ),
         (
@@ -302,7 +226,7 @@ def test_what_python_set_has_no_place(said, traits):
 def test_the_mistake_behind_a_failure_comes_first(said, text):
     traced = trace(text, said)
     assert traced[0] == next(iter(marks(text).items()))
-    assert [cause for cause, _ in traced[1:]] in ([], [finding(said).id])
+    assert [cause for cause, _ in traced[1:]] in ([], [getattr(said, "id", None)])
 
 
 UNRELATED = gpu(
@@ -322,7 +246,7 @@ UNRELATED = gpu(
 
 @pytest.mark.parametrize("said", [NO_GPU, TAINT, LABEL, RUNTIME, SHM, OFF_PATH, NO_SHM, "Timeout"])
 def test_an_unrelated_mistake_is_left_out(said):
-    assert [cause for cause, _ in trace(UNRELATED, said)] in ([], [finding(said).id])
+    assert [cause for cause, _ in trace(UNRELATED, said)] in ([], [getattr(said, "id", None)])
 
 
 def test_only_the_variants_own_choices_count():
@@ -345,7 +269,7 @@ def test_only_the_variants_own_choices_count():
     assert dict(trace(text, NO_GPU, 1)) == {k: v for k, v in at.items() if k != "cpu-only-build"}
     assert trace(text, NO_GPU, 2) == [("gpu-not-requested", at["gpu-not-requested"])]
     (typed,) = variants.with_unlisted(offered(reading.from_text(text))[1], {"size": "mine:1"})
-    assert trace(text, "cpu-only-build", typed) == [("cpu-only-build", at["cpu-only-build"])]
+    assert trace(text, CPU_BUILD, typed) == [("cpu-only-build", at["cpu-only-build"])]
 
 
 def test_a_slug_collision_explains_only_the_profile_that_does_not_start():
@@ -360,16 +284,16 @@ def test_a_slug_collision_explains_only_the_profile_that_does_not_start():
     image, collision = marks(text).items()
     assert trace(text, "the pod is not s: its image is a, not b") == [collision]
     assert trace(text, NO_GPU) == [collision, ("gpu-not-requested", "")]
-    assert trace(text, "cpu-only-build") == [("cpu-only-build", "")]
+    assert trace(text, CPU_BUILD) == [("cpu-only-build", "")]
     assert trace(text, "the pod is not s: its image is c, not a", 0) == []
-    assert trace(text, "cpu-only-build", 0) == [image]
+    assert trace(text, CPU_BUILD, 0) == [image]
 
 
 @pytest.mark.parametrize("variant", [None, Variant("by-python"), Variant("gpu", body={"a": 1})])
 def test_a_variant_that_the_values_lack_has_only_the_base(variant):
     text = gpu("image: a", singleuser="extraEnv: {CUDA_VISIBLE_DEVICES: ''}")
     assert trace(text, MASKED, variant)[0][1] == line_of(text, "extraEnv")
-    assert trace(text, "cpu-only-build", variant) == [("cpu-only-build", "")]
+    assert trace(text, CPU_BUILD, variant) == [("cpu-only-build", "")]
     assert trace(text, RUNTIME, variant) == [("runtime-class-missing", "")]
 
 
@@ -410,7 +334,7 @@ spec:
 def test_a_finding_is_told_once_and_keeps_its_place():
     values = reading.from_text(override("gpu_limit: 1"))
     tracer, (variant,) = Tracer(values), offered(values)
-    once = tracer.trace(variant, [finding(NO_GPU)] * 2, "")
+    once = tracer.trace(variant, [NO_GPU] * 2, "")
     assert [each.id for each in once] == ["override-key-unknown", "gpu-not-requested"]
     assert once[0].evidence.startswith("profile gpu: KubeSpawner has no gpu_limit")
     assert tracer.trace(variant, once, "") == once
@@ -427,11 +351,11 @@ def test_a_finding_is_told_once_and_keeps_its_place():
 )
 def test_odd_values_lose_no_finding(text):
     for said in (NO_GPU, TAINT, LABEL, RUNTIME, SHM, MASKED, OFF_PATH):
-        assert trace(text, said, Variant("gpu"))[-1][0] == finding(said).id
+        assert trace(text, said, Variant("gpu"))[-1][0] == said.id
 
 
 def test_a_cause_that_only_quotes_the_hub_gives_way_to_the_mistake_and_its_line():
     values = reading.from_text(text := gpu("mem_limit: 4Gi  # HERE"))
     said = "4Gi is not a valid memory specification"
-    traced = Tracer(values).trace(offered(values)[-1], [finding("override-value-invalid")], said)
+    traced = Tracer(values).trace(offered(values)[-1], [about("override-value-invalid")], said)
     assert [(f.id, f.place) for f in traced] == [("override-value-invalid", line_of(text, "HERE"))]

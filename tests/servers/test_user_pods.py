@@ -7,6 +7,7 @@ import pytest
 from gpu_conformance import images
 from gpu_conformance.clusters.base import Site
 from gpu_conformance.evidence.kube import POOL_LABEL, Pod
+from gpu_conformance.evidence.subjects import AffinityRule, NodeLabel
 from gpu_conformance.hubs import controls, harness
 from gpu_conformance.hubs.inventory import PoolsInventory
 from gpu_conformance.lease import Lease
@@ -195,7 +196,7 @@ def test_what_kind_lacks_is_dropped_and_said():
 def test_a_pod_that_tolerates_everything_still_goes_only_to_a_pool():
     given = pod(tolerations=[{"operator": "Exists"}], nodeSelector={"kubernetes.io/arch": "arm64"})
     demand, arm = Demand.of_pod(adapt(given)[0]), {"gpu-conformance/arch": "arm64"}
-    assert unmet_labels(demand, arm) == [f"{POOL_LABEL} Exists"]
+    assert unmet_labels(demand, arm) == [AffinityRule(POOL_LABEL, "Exists")]
     assert unmet_labels(demand, {**arm, POOL_LABEL: "a"}) == []
 
 
@@ -210,7 +211,7 @@ def test_fitted_nodes_are_not_asked_for_what_only_a_hook_added():
     known = {"labels": [["pool", "gpu"]], "classes": {"priorityClassName": []}}
     adapted, changed = adapt(given, fitted_to=known)
     assert changed == ["node selector team", "node affinity zone", "priorityClassName high"]
-    assert unmet_labels(Demand.of_pod(adapted), {POOL_LABEL: "a"}) == ["pool=gpu"]
+    assert unmet_labels(Demand.of_pod(adapted), {POOL_LABEL: "a"}) == [NodeLabel("pool", "gpu")]
 
 
 def required(adapted):

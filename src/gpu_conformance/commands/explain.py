@@ -1,6 +1,5 @@
 """`gpu-conformance explain`: the causes for pasted text, or what a cause's id means."""
 
-import dataclasses
 import difflib
 import itertools
 import os
@@ -55,7 +54,7 @@ def run(subject: str, as_json: bool) -> int:
     if as_json:
         causes = [
             {
-                **dataclasses.asdict(each),
+                **each.as_json(),
                 "description": known[each.id].what,
                 "platforms": known[each.id].advice,
             }

@@ -1,23 +1,43 @@
 """Why Kubernetes, a kubelet or a runtime refused a pod, and what its namespace does to it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from gpu_conformance.diagnosis import catalogue
 from gpu_conformance.diagnosis.messages import of_clusters, of_hubs
 from gpu_conformance.diagnosis.messages.signs import Weight, lowered
-from gpu_conformance.errors import Finding
+from gpu_conformance.errors import Finding, Subject
 from gpu_conformance.evidence import node_marks
 from gpu_conformance.evidence.kube import Json, gpu_count
 from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.pod_trouble import IMAGE_REASONS, NO_STORAGE_CLASS, UNSCHEDULABLE
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import (
+    ClassName,
+    Device,
+    Image,
+    Mount,
+    ResourceRequest,
+    TemplateField,
+)
 
 QUOTA_EXCEEDED = "quota-exceeded"
 _CLASSES = {
     "runtime": re.compile(r'RuntimeClass "[^"]+" not found'),
     "priority": re.compile(r"no PriorityClass with name \S+ was found"),
     "storage": NO_STORAGE_CLASS,
+}
+_RESOURCE = r"[\w.-]+/[\w.-]*\w"
+# For each cause: the kind of thing that its refusal names, and where in the message the name is.
+_SUBJECTS: dict[str, tuple[Callable[[str], Subject], str]] = {
+    "runtime-class-not-found": (ClassName, r'RuntimeClass\S* "([^"]+)"'),
+    "priority-class-not-found": (ClassName, r"PriorityClass with name \W*([\w.-]*\w)"),
+    "storage-class-not-found": (ClassName, r'StorageClass\S* "([^"]+)"'),
+    "legacy-gpu-resource": (ResourceRequest, _RESOURCE),
+    "shared-request-above-one": (ResourceRequest, _RESOURCE),
+    "unknown-device-id": (Device, r"device error: (?:unknown device id: )?([\w/:.-]*\w)"),
+    "driver-mount-wrong": (Mount, r"(?:type check failed: |mount source path ')([^\s']+)"),
+    "unrendered-placeholder": (TemplateField, r"\{(\w+)\}"),
 }
 _SHOWN = 400
 
@@ -27,11 +47,13 @@ def classes(evidence: Evidence) -> Iterator[Finding]:
         if evidence.trouble and (found := pattern.search(evidence.trouble.message)):
             names = [each["metadata"]["name"] for each in evidence.runtime_classes or ()]
             has = f"; the cluster has {some(names)}" if names and kind == "runtime" else ""
+            cause = f"{kind}-class-not-found"
             yield Finding(
-                f"{kind}-class-not-found",
+                cause,
                 f"Kubernetes says: {found[0]}{has}",
                 f"Name a {kind} class that the cluster has. If it has this one, list it under "
                 f"{kind}_classes in the pools file.",
+                subjects=_subjects(cause, found[0]),
             )
 
 
@@ -62,6 +84,7 @@ def image(evidence: Evidence) -> Iterator[Finding]:
             f"the node cannot get the image {name}",
             "Correct the image's name or its pull secret. A kind cluster that was built "
             "from packages has only the suite's own images.",
+            subjects=[Image(name)],
         )
 
 
@@ -116,7 +139,16 @@ def _signs(evidence: Evidence, text: str) -> Iterator[Finding]:
         ):
             seen.add(id)
             told = text[max(0, min(found.start() - 60, len(text) - _SHOWN)) :][:_SHOWN]
-            yield Finding(id, told + _usage(evidence, id, text), catalogue.causes()[id].fix)
+            told += _usage(evidence, id, text)
+            yield Finding(id, told, catalogue.causes()[id].fix, subjects=_subjects(id, text))
+
+
+def _subjects(cause: str, message: str) -> list[Subject]:
+    """Return what a message of Kubernetes or a container runtime names as being at fault."""
+    if cause not in _SUBJECTS:
+        return []
+    kind, pattern = _SUBJECTS[cause]
+    return [kind(name) for name in re.findall(pattern, message, re.IGNORECASE)]
 
 
 def _usage(evidence: Evidence, id: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """Judge a class's failures together."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gpu_conformance.diagnosis.capacity import SHORTAGES
 from gpu_conformance.errors import ConformanceError, Finding, Inconclusive
@@ -30,7 +31,7 @@ def _is_passing(failure: Failure) -> bool:
 
 def _findings(failure: Failure) -> Iterator[Finding]:
     for each in failure.error.findings[:1]:
-        yield Finding(each.id, f"{each.evidence} (users: {len(failure.users)})", each.fix)
+        yield replace(each, evidence=f"{each.evidence} (users: {len(failure.users)})")
 
 
 def _details(failure: Failure) -> list[str]:

@@ -10,6 +10,7 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.facts import NvidiaSmi
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import ClassName, Mount
 from gpu_conformance.pools.quantities import quantity, show
 
 OFF_PATH = {"nvidia-bin-not-on-path": "PATH", "driver-libs-not-on-loader-path": "LD_LIBRARY_PATH"}
@@ -36,6 +37,7 @@ def delivery(evidence: Evidence) -> Iterator[Finding]:
         f"the pod was given GPUs (NVIDIA_VISIBLE_DEVICES={visible}) and no driver files, so "
         f"NVIDIA's container runtime did not run it; its runtime class is {named or 'not set'}",
         f"Add {fix}, or make NVIDIA's runtime the nodes' default.",
+        subjects=[ClassName(named)] if named else [],
     )
 
 
@@ -102,6 +104,7 @@ def _wrong_mount(pod: Pod) -> Iterator[Finding]:
                 f"{mount['mountPath']}, and that gives no libcuda.so.1",
                 "Remove the volume, and let the device plugin or NVIDIA's runtime bring the "
                 "driver. Or mount the folder that holds it.",
+                subjects=[Mount(mount["mountPath"])],
             )
             return
 

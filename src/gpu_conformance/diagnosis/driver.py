@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from gpu_conformance.diagnosis import driver_files
 from gpu_conformance.diagnosis.driver_files import search_paths
-from gpu_conformance.errors import Finding
+from gpu_conformance.errors import Finding, Subject
 from gpu_conformance.evidence.facts import NvidiaSmi
+from gpu_conformance.evidence.subjects import Variable
 
 __all__ = [
     "agreement",
@@ -102,7 +103,8 @@ def masking(smi: NvidiaSmi) -> list[Finding]:
     if visible is None or smi.cu_init not in (0, _NO_DEVICE, _INVALID_DEVICE) or without <= count:
         return []
     evidence = f"CUDA_VISIBLE_DEVICES is {visible!r}, which leaves CUDA {count} of {without} GPUs"
-    return [_finding("cuda-visible-devices-masks", evidence)]
+    variable = Variable("CUDA_VISIBLE_DEVICES", visible)
+    return [_finding("cuda-visible-devices-masks", evidence, variable)]
 
 
 def failure(smi: NvidiaSmi) -> list[Finding]:
@@ -176,5 +178,5 @@ def _refusals(smi: NvidiaSmi) -> str:
     return "".join(f"; opening {path} gives {name}" for path, name in smi.device_errors.items())
 
 
-def _finding(cause: str, evidence: str) -> Finding:
-    return Finding(cause, evidence, _FIXES[cause])
+def _finding(cause: str, evidence: str, *subjects: Subject) -> Finding:
+    return Finding(cause, evidence, _FIXES[cause], subjects=subjects)

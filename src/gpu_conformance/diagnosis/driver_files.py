@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.facts import Library, NvidiaSmi
+from gpu_conformance.evidence.subjects import Variable
 
 LIBCUDA, LIBNVML = "libcuda.so.1", "libnvidia-ml.so.1"
 _STUB, _MISMATCH, _NO_FORWARD_COMPATIBILITY = 34, 803, 804
@@ -22,6 +23,7 @@ def search_paths(smi: NvidiaSmi) -> list[Finding]:
                 "nvidia-bin-not-on-path",
                 f"{smi.off_path} exists, but the kernel's PATH is {smi.environment.get('PATH')}",
                 f"Add {PurePosixPath(smi.off_path).parent} to PATH in the image.",
+                subjects=[Variable("PATH", smi.environment.get("PATH"))],
             )
         )
     return found + [*_off_path(smi, smi.libcuda), *_off_path(smi, smi.libnvml)][:1]
@@ -85,6 +87,7 @@ def withheld(smi: NvidiaSmi, name: str, capability: str) -> Iterator[Finding]:
             f"the container has part of the driver, but no {name}; "
             f"NVIDIA_DRIVER_CAPABILITIES is {asked or 'not set'}",
             "Set NVIDIA_DRIVER_CAPABILITIES to compute,utility in the image or the profile.",
+            subjects=[Variable("NVIDIA_DRIVER_CAPABILITIES", asked or None)],
         )
 
 
@@ -105,11 +108,13 @@ def _unloaded(smi: NvidiaSmi, name: str, library: Library) -> Finding:
 
 def _off_path(smi: NvidiaSmi, library: Library) -> Iterator[Finding]:
     if (path := library.off_path) and not _BROKEN.search(library.error or ""):
-        search_path = smi.environment.get("LD_LIBRARY_PATH") or "not set"
+        search_path = smi.environment.get("LD_LIBRARY_PATH") or None
         yield Finding(
             "driver-libs-not-on-loader-path",
-            f"{path} exists, but does not load by name; LD_LIBRARY_PATH is {search_path}",
+            f"{path} exists, but does not load by name; "
+            f"LD_LIBRARY_PATH is {search_path or 'not set'}",
             f"Add {PurePosixPath(path).parent} to LD_LIBRARY_PATH in the image.",
+            subjects=[Variable("LD_LIBRARY_PATH", search_path)],
         )
 
 

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpu_conformance.diagnosis import driver
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.facts import NvidiaSmi, Terminal
+from gpu_conformance.evidence.subjects import LoginShell
 from gpu_conformance.settings import Expectation
 
 _EITHER = "or correct [expect] in gpu-conformance.toml"
@@ -68,14 +70,15 @@ def terminal(seen: Terminal, smi: NvidiaSmi) -> list[Finding]:
         fix = "Look at what /etc/profile and the user's own start-up files change."
         return [Finding("terminal-differs", f"nvidia-smi works in a kernel, but {evidence}", fix)]
     fix = f"A login shell sets its own environment: add {wanted} in a file in /etc/profile.d."
-    return [Finding(cause, f"nvidia-smi works in a kernel, but {evidence}", fix)]
+    evidence = f"nvidia-smi works in a kernel, but {evidence}"
+    return [Finding(cause, evidence, fix, subjects=[LoginShell()])]
 
 
 def kept(before: NvidiaSmi, after: NvidiaSmi) -> list[Finding]:
     """A second look finds the same GPUs, and CUDA still starts."""
     broke = not after.runs or (before.cu_init == 0 and after.cu_init != 0)
     if broke and (found := driver.failure(after) or driver.initialisation(after)):
-        return [Finding(f.id, f"the GPU worked, and then {f.evidence}", f.fix) for f in found]
+        return [replace(f, evidence=f"the GPU worked, and then {f.evidence}") for f in found]
     had, has = ([each.uuid for each in smi.devices] for smi in (before, after))
     if after.runs and sorted(had) == sorted(has):
         return [] if driver.memory_errors(before) else driver.memory_errors(after)

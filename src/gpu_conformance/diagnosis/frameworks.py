@@ -7,6 +7,7 @@ from typing import Literal
 from gpu_conformance.diagnosis.framework_signs import CUDA_BUILDS, SIGNS
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.frameworks import Framework, Operation
+from gpu_conformance.evidence.subjects import Variable
 
 TOLERANCE = 0.01
 """Of an operation's relative error. TF32, with 10 bits of each factor, gives under 0.001."""
@@ -138,11 +139,16 @@ def _masked(framework: Framework, expected: int, evidence: str) -> Finding | Non
                 "cuda-visible-devices-masks",
                 f"{evidence}; CUDA_VISIBLE_DEVICES is {visible!r}",
                 "Unset CUDA_VISIBLE_DEVICES in the image and the profile.",
+                subjects=[Variable("CUDA_VISIBLE_DEVICES", visible)],
             )
     for variable in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME") if framework.name == "jax" else ():
         if (value := framework.environment.get(variable, "")).startswith("cpu"):
-            fix = f"Unset {variable} in the image and the profile."
-            return Finding("jax-platform-forced", f"{evidence}; {variable} is {value!r}", fix)
+            return Finding(
+                "jax-platform-forced",
+                f"{evidence}; {variable} is {value!r}",
+                f"Unset {variable} in the image and the profile.",
+                subjects=[Variable(variable, value)],
+            )
     return None
 
 

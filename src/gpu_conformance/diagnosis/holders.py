@@ -9,6 +9,7 @@ from gpu_conformance.evidence import node_marks
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import ResourceRequest
 from gpu_conformance.pools.placement import Demand
 
 ALL_ALLOCATED = "gpus-all-allocated"
@@ -22,11 +23,13 @@ def of_nodes(evidence: Evidence, fits: Sequence[Fit]) -> Iterator[Finding]:
     """Each of `fits` lacks room."""
     cramped = [fit for fit in fits if fit.lacking(_daemons(fit))]
     if fits and len(cramped) == len(fits):
-        texts = (fit.shortage(n, _daemons(fit)) for fit in fits for n in fit.lacking(_daemons(fit)))
+        lacking = [(fit, name) for fit in fits for name in fit.lacking(_daemons(fit))]
+        texts = (fit.shortage(name, _daemons(fit)) for fit, name in lacking)
         yield Finding(
             "cpu-mem-does-not-fit",
             f"with only its DaemonSets, {some(texts, '; ')}",
             "Lower the profile's guarantees, to leave room for the nodes' DaemonSets.",
+            subjects=[ResourceRequest(name) for _, name in lacking],
         )
         return
     fits = [fit for fit in fits if not fit.lacking(_daemons(fit))]
@@ -79,7 +82,8 @@ def _stranded(evidence: Evidence, fit: Fit) -> Finding:
     largest = sorted((p for p in pods if sizes.get(p.uid)), key=lambda p: -sizes[p.uid])
     told = f"{fit.shortage(name, fit.pods)}; the rest is held by {_names(largest)}"
     if not (evidence.pod and evidence.pod.gpu_limit):
-        return Finding("cpu-mem-does-not-fit", told, "Lower the guarantees, or add nodes.")
+        fix = "Lower the guarantees, or add nodes."
+        return Finding("cpu-mem-does-not-fit", told, fix, subjects=[ResourceRequest(name)])
     fix = (
         "Taint the GPU nodes, and tolerate that only in the GPU profiles."
         if are_to_blame

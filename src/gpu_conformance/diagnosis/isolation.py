@@ -5,6 +5,7 @@ import re
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.facts import NvidiaSmi
 from gpu_conformance.evidence.kube import Pod
+from gpu_conformance.evidence.subjects import Variable
 
 _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 _IGNORE_IT = "have NVIDIA's runtime ignore that variable in unprivileged pods"
@@ -32,6 +33,7 @@ def surplus(pod: Pod | None, smi: NvidiaSmi, given: int) -> list[Finding]:
             f"Take {_VISIBLE} out of the profile's environment, and {_IGNORE_IT}."
             if given
             else f"Set {_VISIBLE} to void in this profile's environment, and {_IGNORE_IT}.",
+            subjects=[Variable(_VISIBLE, "all")],
         )
     ]
 
@@ -44,7 +46,9 @@ def strangers(pod: Pod | None, smi: NvidiaSmi) -> list[Finding]:
     is_read = not (smi.path or "").startswith("/usr/local/nvidia/")
     if written and is_read and named not in ("", "all", "none", "void"):
         evidence = f"the pod sets {_VISIBLE}={named}, which overrides the device plugin's choice"
-        return [Finding("visible-devices-leak", evidence, f"Take {_VISIBLE} out of the profile.")]
+        fix = f"Take {_VISIBLE} out of the profile."
+        variable = Variable(_VISIBLE, named)
+        return [Finding("visible-devices-leak", evidence, fix, subjects=[variable])]
     uuids = re.findall(r"(?:GPU|MIG)-[0-9a-f-]{36}(?=,|$)", named)
     others = [each.uuid for each in smi.devices if not each.is_mig and each.uuid not in uuids]
     if uuids and others:

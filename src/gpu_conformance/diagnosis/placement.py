@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.listing import some
+from gpu_conformance.evidence.subjects import NodeLabel, ResourceRequest
 from gpu_conformance.pools.placement import (
     STAGES,
     Demand,
@@ -42,47 +43,54 @@ def explain(demand: Demand, hosts: Sequence[Host]) -> list[Finding]:
     """One finding, or none if a host fits."""
     if not (found := obstacles(demand, hosts)):
         return []
-    stage = found[0].stage
-    cause, fix = _CAUSES[stage]
-    evidence = some([obstacle.text for obstacle in found], "; ")
-    if stage == "labels":
-        evidence = _labels(found, hosts) or evidence
-    elif stage == "resource":
-        return [_resource(found, hosts)]
-    return [Finding(cause, evidence, fix)]
+    first = found[0]
+    if first.stage == "resource" and isinstance(first.subject, ResourceRequest):
+        return [_resource(first.subject, found, hosts)]
+    return [_unknown_label(found, hosts) or _finding(found)]
 
 
 def beyond(demand: Demand, found: Sequence[Obstacle]) -> Iterator[Finding]:
     """What would stop the pod next, on every one of the hosts that came closest."""
     later = [every_obstacle(demand, obstacle.host) for obstacle in found]
     for stage in STAGES[STAGES.index(found[0].stage) + 1 :]:
-        texts = [[each.text for each in own if each.stage == stage] for own in later]
-        if all(texts):
-            cause, fix = _CAUSES[stage]
-            yield Finding(cause, some((text for own in texts for text in own), "; "), fix)
+        by_host = [[each for each in own if each.stage == stage] for own in later]
+        if all(by_host):
+            yield _finding([each for own in by_host for each in own])
 
 
-def _labels(found: Sequence[Obstacle], hosts: Sequence[Host]) -> str | None:
-    """For a label that no host has: what they have instead."""
-    for obstacle in found:
-        key, equals, value = obstacle.subject.partition("=")
-        present = [host.labels[key] for host in hosts if key in host.labels]
-        if not equals or value in present:
+def _finding(found: Sequence[Obstacle]) -> Finding:
+    """Return the finding for obstacles that are all of one stage."""
+    cause, fix = _CAUSES[found[0].stage]
+    evidence = some((obstacle.text for obstacle in found), "; ")
+    return Finding(cause, evidence, fix, subjects=[obstacle.subject for obstacle in found])
+
+
+def _unknown_label(found: Sequence[Obstacle], hosts: Sequence[Host]) -> Finding | None:
+    """Return a finding for the first label that no host has, with what they have instead."""
+    cause, fix = _CAUSES["labels"]
+    for label in (each.subject for each in found if isinstance(each.subject, NodeLabel)):
+        present = [host.labels[label.key] for host in hosts if label.key in host.labels]
+        if label.value in present:
             continue
-        close = difflib.get_close_matches(key, {k for host in hosts for k in host.labels}, 1, 0.85)
-        hint = f"; did you mean {close[0]}?" if close else ""
-        return f"no node is labelled {obstacle.subject}" + (
-            f"; that label's values are {some(present, ', ')}" if present else hint
-        )
+        evidence = f"no node is labelled {label}"
+        keys = {key for host in hosts for key in host.labels}
+        if present:
+            evidence += f"; that label's values are {some(present)}"
+        elif close := difflib.get_close_matches(label.key, keys, 1, 0.85):
+            evidence += f"; did you mean {close[0]}?"
+        return Finding(cause, evidence, fix, subjects=[label])
     return None
 
 
-def _resource(found: Sequence[Obstacle], hosts: Sequence[Host]) -> Finding:
-    name, (cause, fix) = found[0].subject, _CAUSES["resource"]
+def _resource(
+    request: ResourceRequest, found: Sequence[Obstacle], hosts: Sequence[Host]
+) -> Finding:
+    name = request.name
     if having := [host.name for host in hosts if host.allocatable.get(name)]:
         selected = some([obstacle.host.name for obstacle in found], ", ")
         evidence = f"{name} is on {some(having, ', ')}, but the pod may go only to {selected}"
-        return Finding(_CAUSES["labels"][0], evidence, _CAUSES["labels"][1])
+        cause, fix = _CAUSES["labels"]
+        return Finding(cause, evidence, fix, subjects=[request])
     offered = [n for host in hosts for n, amount in host.allocatable.items() if amount and "/" in n]
     if gpu_amounts({name: 1}) and not gpu_amounts(dict.fromkeys(offered)):
         return Finding(
@@ -91,4 +99,6 @@ def _resource(found: Sequence[Obstacle], hosts: Sequence[Host]) -> Finding:
             "Add a GPU node pool, or remove the profile.",
         )
     names = some(sorted(offered), ", ") or "no devices"
-    return Finding(cause, f"the pod asks for {name}; the nodes offer {names}", fix)
+    evidence = f"the pod asks for {name}; the nodes offer {names}"
+    cause, fix = _CAUSES["resource"]
+    return Finding(cause, evidence, fix, subjects=[request])

@@ -13,6 +13,7 @@ from gpu_conformance.evidence.daemons import Daemon
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.node_state import SETTLING_SECONDS
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import AffinityRule, NodeLabel, Taint
 from gpu_conformance.pools.placement import Obstacle
 
 _REGISTERING_SECONDS = 15
@@ -148,9 +149,12 @@ def _has_crashed(running: Sequence[Daemon], daemon: Daemon) -> bool:
 
 def _passes(obstacle: Obstacle, lacks_gpus: bool) -> bool:
     """On a new node."""
-    if obstacle.stage == "labels":
-        return lacks_gpus and obstacle.subject.startswith(_DISCOVERED)
-    return obstacle.stage == "taint" and bool(_START_UP_TAINT.search(obstacle.subject))
+    subject = obstacle.subject
+    if isinstance(subject, NodeLabel | AffinityRule):
+        return lacks_gpus and subject.key.startswith(_DISCOVERED)
+    return isinstance(subject, Taint) and any(
+        map(_START_UP_TAINT.search, (subject.key, subject.value))
+    )
 
 
 def _vacating(on: Fit, now: float) -> Prospect | None:

@@ -106,6 +106,7 @@ def _uncovered(
         f"{image}, which {ids} uses, is not pulled where it can run: "
         + some([obstacle.text for obstacle in why], "; "),
         " ".join(fix for stage, fix in fixes.items() if any(each.stage == stage for each in why)),
+        subjects=[obstacle.subject for obstacle in why],
     )
 
 

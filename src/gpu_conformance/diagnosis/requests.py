@@ -7,6 +7,7 @@ from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.kube import Json, Pod, gpu_amounts
 from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import ResourceRequest, TemplateField
 from gpu_conformance.evidence.variant import Variant
 
 _LEGACY_RESOURCE = "alpha.kubernetes.io/nvidia-gpu"
@@ -33,6 +34,7 @@ def of_pod(evidence: Evidence) -> Iterator[Finding]:
                 "unrendered-placeholder",
                 f"KubeSpawner takes {{{field[1]}}} in the config for a field of its own",
                 "Render the template first. If the braces are meant, as in a script, double them.",
+                subjects=[TemplateField(field[1])],
             )
         return
     if _LEGACY_RESOURCE in pod.limits:
@@ -40,6 +42,7 @@ def of_pod(evidence: Evidence) -> Iterator[Finding]:
             "legacy-gpu-resource",
             f"the pod asks for {_LEGACY_RESOURCE}, which Kubernetes 1.11 removed",
             "Ask for nvidia.com/gpu.",
+            subjects=[ResourceRequest(_LEGACY_RESOURCE)],
         )
         return
     others = [name for name in pod.limits if "/" in name and not gpu_amounts({name: 0})]
@@ -53,6 +56,7 @@ def of_pod(evidence: Evidence) -> Iterator[Finding]:
             + (f", only {', '.join(others)}" if others else ""),
             "Add `extra_resource_limits: {nvidia.com/gpu: 1}` under the profile's "
             "kubespawner_override.",
+            subjects=[ResourceRequest(name) for name in others],
         )
     if not variant.is_gpu and pod.gpu_limit:
         yield Finding(

@@ -1,18 +1,17 @@
 """The part of the values that a deployed variant comes from."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
+from gpu_conformance.evidence.subjects import Taint
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint.config import Block, Case, Config, Profile, dig
 from gpu_conformance.pools.quantities import hub_bytes
 from gpu_conformance.values import overrides, variants
 from gpu_conformance.values.document import KeyPath, as_map
 
-_TAINT = re.compile(r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|NoExecute)")
 # The chart puts the release's name into these.
 _BY_RELEASE = ("scheduler_name", "priority_class_name")
 
@@ -146,23 +145,11 @@ def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
         yield from walk(inner, (*path, key))
 
 
-def names(text: str, name: object) -> bool:
-    """Whether a text has this name, and not only a longer one.
-
-    >>> names("it asks for nvidia.com/gpu.", "nvidia.com/gpu"), names("a/gpu.shared", "a/gpu")
-    (True, False)
-    """
-    return bool(name and re.search(rf"(?<![\w./-]){re.escape(str(name))}(?!\.?[\w/-])", text))
-
-
-def taints(evidence: str) -> list[tuple[str, str, str]]:
-    """The key, the value and the effect of each that is not one of a node's conditions."""
-    return [each for each in _TAINT.findall(evidence) if not each[0].startswith("node.kubernetes.")]
-
-
-def tolerates(toleration: object, taint: tuple[str, str, str]) -> bool:
-    if not isinstance(toleration, Mapping) or toleration.get("effect") not in (None, "", taint[2]):
+def tolerates(toleration: object, taint: Taint) -> bool:
+    if not isinstance(toleration, Mapping):
+        return False
+    if toleration.get("effect") not in (None, "", taint.effect):
         return False
     if toleration.get("operator") == "Exists":
-        return toleration.get("key") in (None, "", taint[0])
-    return (toleration.get("key"), toleration.get("value") or "") == taint[:2]
+        return toleration.get("key") in (None, "", taint.key)
+    return (toleration.get("key"), toleration.get("value") or "") == (taint.key, taint.value)

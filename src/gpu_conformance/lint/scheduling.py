@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpu_conformance.diagnosis.placement import explain
+from gpu_conformance.evidence.subjects import AffinityRule, NodeLabel, Taint
 from gpu_conformance.lint import resources
 from gpu_conformance.lint.config import Case, Config, is_unrendered
 from gpu_conformance.lint.problem import Problem, error_if, some
@@ -75,15 +76,16 @@ def _unplaced(config: Config, case: Case, demand: Demand, hosts: list[Host]) -> 
 def _blame(
     config: Config, case: Case, cause: str, obstacle: Obstacle, hosts: Sequence[Host]
 ) -> tuple[KeyPath, str]:
-    if cause == "node-selector-mismatch":
+    subject = obstacle.subject
+    if cause == "node-selector-mismatch" or isinstance(subject, NodeLabel | AffinityRule):
         return case.blame(*_selecting(case, obstacle, hosts))
-    if obstacle.stage == "taint":
+    if isinstance(subject, Taint):
         if case.has(_POD, "tolerations") or case.setter("tolerations") not in (None, config.base):
             return case.blame((_POD, "tolerations"), ("tolerations",))
         # No line lacks a toleration, so point at what sends the pod to the tainted nodes.
         gpus = [resources.key_of(case, resources.LIMITS, name) for name in case.variant.gpus]
         return case.blame(*gpus or [("node_selector",), ("node_affinity_required",)])
-    return case.blame(size_key(case, obstacle.subject))
+    return case.blame(size_key(case, subject.name))
 
 
 def size_key(case: Case, name: str) -> tuple[str, ...]:
@@ -103,7 +105,7 @@ def _selecting(case: Case, obstacle: Obstacle, hosts: Sequence[Host]) -> list[tu
     affinity = [(_POD, "affinity"), ("node_affinity_required",)]
     if unknown:
         return [(*holder, unknown[0])]
-    if obstacle.stage == "labels" and "=" not in obstacle.subject:
+    if isinstance(obstacle.subject, AffinityRule):
         return affinity
     return [*((*holder, key) for key in selector), *affinity]
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.subjects import NodeLabel
 from gpu_conformance.pools.hardware import models_in
 from gpu_conformance.pools.placement import Demand, expressions
 
@@ -36,6 +38,10 @@ class ImpossibleLabel:
     value: str
     message: str
     fix: str
+
+    def as_finding(self) -> Finding:
+        label = NodeLabel(self.key, self.value)
+        return Finding("node-selector-mismatch", self.message, self.fix, subjects=[label])
 
 
 def impossible(demand: Demand) -> Iterator[ImpossibleLabel]:

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any, Literal
 
 from gpu_conformance.evidence.kube import POOL_LABEL, Json, Node, Pod, gpu_amounts
+from gpu_conformance.evidence.subjects import AffinityRule, NodeLabel, ResourceRequest, Taint
 from gpu_conformance.pools.quantities import hub_bytes, quantity, show
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -107,8 +108,7 @@ STAGES: tuple[Stage, ...] = ("labels", "resource", "taint", "gpu-count", "size")
 class Obstacle:
     stage: Stage
     host: Host
-    subject: str
-    """The label, the resource or the taint."""
+    subject: NodeLabel | AffinityRule | ResourceRequest | Taint
     text: str
 
 
@@ -137,13 +137,14 @@ def of_pools(nodes: Sequence[Node]) -> Sequence[Node]:
     return [node for node in nodes if POOL_LABEL in node.labels] or nodes
 
 
-def unmet_labels(demand: Demand, labels: Mapping[str, str]) -> list[str]:
-    unmet = [f"{key}={value}" for key, value in demand.selector.items() if labels.get(key) != value]
+def unmet_labels(demand: Demand, labels: Mapping[str, str]) -> list[NodeLabel | AffinityRule]:
+    """Return what these labels lack of the selector, and of the affinity term that is closest."""
+    selector = demand.selector.items()
+    unmet = [NodeLabel(key, value) for key, value in selector if labels.get(key) != value]
     failures = [[e for e in expressions(term) if not _holds(e, labels)] for term in demand.terms]
-    for expression in min(failures, key=len, default=[]):
-        values = ", ".join(expression["values"])
-        unmet.append(f"{expression['key']} {expression['operator']} {values}".strip())
-    return unmet
+    closest = min(failures, key=len, default=[])
+    rules = [AffinityRule(each["key"], each["operator"], tuple(each["values"])) for each in closest]
+    return [*unmet, *rules]
 
 
 def expressions(term: Json) -> list[Json]:
@@ -164,10 +165,11 @@ def _obstacles(demand: Demand, host: Host) -> Iterator[Obstacle]:
     for name, amount in demand.requests.items():
         has = host.allocatable.get(name)
         if "/" in name and not has:
-            yield Obstacle("resource", host, name, f"{host.name} has no {name}")
+            yield Obstacle("resource", host, ResourceRequest(name), f"{host.name} has no {name}")
         elif has is not None and amount > has:
             text = f"{host.name} has {show(name, has)} of {name}, not {show(name, amount)}"
-            yield Obstacle("gpu-count" if gpu_amounts({name: 1}) else "size", host, name, text)
+            stage: Stage = "gpu-count" if gpu_amounts({name: 1}) else "size"
+            yield Obstacle(stage, host, ResourceRequest(name), text)
     given = [
         {"key": name, "operator": "Exists", "effect": "NoSchedule"}
         for name in demand.requests
@@ -176,9 +178,8 @@ def _obstacles(demand: Demand, host: Host) -> Iterator[Obstacle]:
     for taint in host.taints:
         blocks = taint["effect"] != "PreferNoSchedule"
         if blocks and not any(_tolerates(each, taint) for each in (*demand.tolerations, *given)):
-            value = f"={taint['value']}" if taint.get("value") else ""
-            name = f"{taint['key']}{value}:{taint['effect']}"
-            yield Obstacle("taint", host, name, f"{host.name} has the taint {name}")
+            subject = Taint(taint["key"], taint.get("value") or "", taint["effect"])
+            yield Obstacle("taint", host, subject, f"{host.name} has the taint {subject}")
 
 
 def _tolerates(toleration: Json, taint: Json) -> bool:

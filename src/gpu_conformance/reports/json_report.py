@@ -49,7 +49,7 @@ def document(report: Report) -> dict[str, Any]:
                 "outcome": result.outcome,
                 "causes": [finding.id for finding in result.findings],
                 "message": result.message,
-                "findings": [dataclasses.asdict(finding) for finding in result.findings],
+                "findings": [finding.as_json() for finding in result.findings],
                 "details": result.details,
                 "level": result.level,
                 "statement": result.statement,

@@ -86,7 +86,7 @@ def misplacement(variant: Variant, node: Node) -> list[str]:
     arch = node.labels.get("gpu-conformance/arch")
     labels = {**node.labels, **(dict.fromkeys(_ARCH, arch) if arch else {})}
     unmet = [] if variant.assumed else unmet_labels(demand, labels)
-    return list(filter(_is_literal, unmet))
+    return list(filter(_is_literal, map(str, unmet)))
 
 
 def _is_literal(value: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from gpu_conformance.errors import Finding
 from gpu_conformance.evidence.kube import gpu_amounts
+from gpu_conformance.evidence.subjects import ResourceRequest
 from gpu_conformance.lint import (
     base_keys,
     classes,
@@ -26,7 +27,7 @@ from gpu_conformance.lint import (
     traits,
 )
 from gpu_conformance.lint.config import OVERRIDE, Config, dig, entries
-from gpu_conformance.lint.origin import Origin, names, tolerates, walk
+from gpu_conformance.lint.origin import Origin, tolerates, walk
 from gpu_conformance.lint.problem import Problem
 from gpu_conformance.lint.tracing.places import selector_keys, untolerated
 from gpu_conformance.pools.quantities import quantity
@@ -89,7 +90,7 @@ def find(
     alone = replace(origin.config, cases=[origin.case])
     own += [problem for rule in _OF_CASES for problem in rule(alone)]
     own += _replaced_tolerations(origin, own)
-    needs = [_need_of(origin, finding.id, finding.evidence) for finding in findings]
+    needs = [_need_of(origin, finding) for finding in findings]
     needs += map(_volume, _NO_VOLUME.findall(message))
     for need in filter(None, needs):
         certain = list(_explaining(origin, own, need))
@@ -99,7 +100,8 @@ def find(
     for finding in findings:
         if finding.id == "gpu-not-requested":
             misspelt = (problem for problem in own if problem.cause == "resource-name-mismatch")
-            yield from (each for each in misspelt if names(finding.evidence, each.path[-1]))
+            asked = [request.name for request in finding.about(ResourceRequest)]
+            yield from (each for each in misspelt if each.path[-1] in asked)
 
 
 def _replaced_tolerations(origin: Origin, known: Sequence[Problem]) -> list[Problem]:
@@ -130,7 +132,7 @@ def _is_refusal(origin: Origin, problem: Problem, message: str) -> bool:
         case keys.UNKNOWN | keys.MISPLACED:
             is_empty = "which is empty" in problem.message
             crashed = is_empty and (_CRASH.search(message) or "is not a map" in message)
-            return bool(crashed) or ("spawn fails" in problem.message and names(message, key))
+            return bool(crashed) or ("spawn fails" in problem.message and _names(message, key))
         case "profile-malformed":
             defects = origin.deployed.defects if origin.deployed else ()
             is_named = any(word in message for word in (*defects, f"'{key}'", "'display_name'"))
@@ -138,6 +140,11 @@ def _is_refusal(origin: Origin, problem: Problem, message: str) -> bool:
         case shapes.INVALID:
             return _is_about_value(origin, problem.path, message)
     return False
+
+
+def _names(message: str, name: str) -> bool:
+    """Tell whether a message has this name, and not only a longer one."""
+    return bool(name and re.search(rf"(?<![\w./-]){re.escape(name)}(?!\.?[\w/-])", message))
 
 
 def _is_about_value(origin: Origin, path: tuple[str | int, ...], message: str) -> bool:
@@ -151,11 +158,11 @@ def _is_about_value(origin: Origin, path: tuple[str | int, ...], message: str) -
     return bool(re.search("|".join(said), message))
 
 
-def _need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
-    match cause:
+def _need_of(origin: Origin, finding: Finding) -> Need | None:
+    match finding.id:
         case "gpu-not-requested" if not origin.case.variant.asks_for_gpu:
             return Need((traits.RESOURCES[0], OVERRIDE), _is_gpu)
-        case "gpu-taint-not-tolerated" if blocking := untolerated(origin, evidence):
+        case "gpu-taint-not-tolerated" if blocking := untolerated(origin, finding):
             return Need(
                 ("tolerations",),
                 lambda path, value: (
@@ -166,7 +173,7 @@ def _need_of(origin: Origin, cause: str, evidence: str) -> Need | None:
         case "runtime-class-missing" if not any(origin.value(*k) for k in classes.RUNTIME_KEYS):
             return Need(("extra_pod_config",), _is_runtime_class)
         case "node-selector-mismatch":
-            wrong = {key[-1]: origin.value(*key) for key in selector_keys(origin, evidence)}
+            wrong = {key[-1]: origin.value(*key) for key in selector_keys(origin, finding)}
             return Need(
                 (),
                 lambda path, value: (

@@ -1,0 +1,97 @@
+"""The things that a finding can be about. Tracing looks for them in the team's values."""
+
+from dataclasses import dataclass, field
+
+from gpu_conformance.errors import Subject
+
+
+@dataclass(frozen=True)
+class ResourceRequest(Subject):
+    """A pod's request or limit for a resource, such as `memory` or `nvidia.com/gpu`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class NodeLabel(Subject):
+    """A label that a pod requires of its node."""
+
+    key: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+@dataclass(frozen=True)
+class AffinityRule(Subject):
+    """One expression of a pod's required node affinity."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.operator} {', '.join(self.values)}".strip()
+
+
+@dataclass(frozen=True)
+class Taint(Subject):
+    """A node's taint that a pod does not tolerate."""
+
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        value = f"={self.value}" if self.value else ""
+        return f"{self.key}{value}:{self.effect}"
+
+
+@dataclass(frozen=True)
+class ClassName(Subject):
+    """The RuntimeClass, PriorityClass or StorageClass that a pod or its volume names."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Image(Subject):
+    """A container's image as the kubelet names it, which may add a registry and a tag."""
+
+    reference: str
+
+
+@dataclass(frozen=True)
+class Variable(Subject):
+    """An environment variable, as a kernel had it."""
+
+    name: str
+    value: str | None = field(repr=False)
+    """None if it was not set."""
+
+
+@dataclass(frozen=True)
+class LoginShell(Subject):
+    """The environment of a terminal, which the image's start-up files set."""
+
+
+@dataclass(frozen=True)
+class Device(Subject):
+    """A GPU, by the index or the UUID that NVIDIA_VISIBLE_DEVICES gives."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Mount(Subject):
+    """A folder of the node that is mounted into the notebook's container."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class TemplateField(Subject):
+    """A name in braces, which KubeSpawner tries to fill in."""
+
+    name: str
