@@ -17,6 +17,7 @@ from gpu_conformance.api import (
     requirement,
 )
 from gpu_conformance.diagnosis import carry_over, expected, promised
+from gpu_conformance.evidence.defects import WrongPod
 from gpu_conformance.evidence.journeys import Switch
 from gpu_conformance.hubs.terms import FITTED
 from gpu_conformance.pools import labels
@@ -38,7 +39,8 @@ def test_spawns(server: Server, hub: Hub) -> None:
         fix = "Have options_from_form return the profile and its choices, as KubeSpawner's does."
         fail_on(Finding("spawn-form-broken", each, fix) for each in dropped[:1])
         return
-    assert not differences, f"the pod is not {server.variant.id}: {'; '.join(differences)}"
+    if differences:
+        raise WrongPod(f"the pod is not {server.variant.id}: {'; '.join(differences)}")
 
 
 @requirement("SPN-2", MUST, needs="SPN-1")

@@ -44,7 +44,7 @@ def test_profiles_that_only_python_knows_must_be_named():
 
 def test_a_variant_with_defects_stays_chosen():
     (variant,) = offered(values({"slug": "gpu", "kubespawner_override": GPU})).chosen
-    assert variant.defects == ("the profile has no display_name",)
+    assert [defect.key for defect in variant.defects] == ["display_name"]
 
 
 def test_a_default_that_the_release_lacks_was_removed():

@@ -5,17 +5,21 @@ point. Without such a line it must point nowhere.
 """
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from gpu_conformance.diagnosis import compatibility, driver, expected, isolation, promised, pullers
+from gpu_conformance.evidence.defects import NotSent
 from gpu_conformance.evidence.facts import CudaDevice, Gpu, Slice, Terminal
 from gpu_conformance.evidence.frameworks import Framework
 from gpu_conformance.evidence.kube import Pod
 from gpu_conformance.evidence.server import Inside
 from gpu_conformance.lint.tracing import Tracer, places
+from gpu_conformance.plugin.explaining import Explainer
 from gpu_conformance.reports import terminal
 from gpu_conformance.reports.verdict import Outcome, Report, Result
+from gpu_conformance.servers import identity
 from gpu_conformance.settings import Expectation
 from gpu_conformance.values import reading, spawner, variants
 from tests import builders
@@ -444,3 +448,56 @@ def test_a_misspelt_resource_explains_a_missing_gpu():
     first, second = Tracer(values).trace(variant, started()(variant), "")
     assert (first.id, first.place) == ("resource-name-mismatch", marked_place(text))
     assert second.id == "gpu-not-requested"
+
+
+def explained(values, variant, error):
+    """Return the id and the place of each cause that a run gives for an error."""
+    target = SimpleNamespace(
+        given=SimpleNamespace(values=values),
+        settings=SimpleNamespace(images="real"),
+        hub=SimpleNamespace(terms=SimpleNamespace(room=SimpleNamespace(platform=None)), nodes=list),
+    )
+    result = Result("SPN-1", variant.id, Outcome.FAILED, "These words must not matter.")
+    result = Explainer(target).explain(result, error, variant, None)
+    assert not result.details
+    return [(each.id, each.place) for each in result.findings]
+
+
+SAME_SLUG = profiles(
+    """
+    - {display_name: Small, slug: s, kubespawner_override: {image: a}}
+    - display_name: Large
+      slug: s  # HERE
+      kubespawner_override: {image: b}
+    """
+)
+
+
+@pytest.mark.parametrize(
+    ("cause", "text"),
+    [
+        ("profile-slug-collision", SAME_SLUG),
+        ("profile-malformed", profiles("- slug: gpu  # HERE")),
+        ("override-value-invalid", gpu("cpu_limit: 500m\nnode_selector: [a]  # HERE")),
+        (
+            "profile-key-misplaced",
+            profiles("- display_name: GPU\n  kubespawner_override:\n  image: a  # HERE"),
+        ),
+    ],
+)
+def test_a_variant_that_was_not_sent_points_at_its_defect(cause, text):
+    values = reading.from_text(text)
+    variant = last_variant(values)
+    assert explained(values, variant, NotSent(variant.defects[0])) == [(cause, marked_place(text))]
+
+
+def test_the_pod_of_another_profile_points_at_the_slug():
+    values = reading.from_text(SAME_SLUG)
+    variant = last_variant(values)
+    pod = builders.pod(container={"image": "a"})
+    differences = list(identity.differences(variant, pod, variant.user_options))
+    server = SimpleNamespace(variant=variant, differences=differences)
+    with pytest.raises(AssertionError) as raised:
+        failures.requirements()["SPN-1"](server, SimpleNamespace(dynamic=False))
+    place = marked_place(SAME_SLUG)
+    assert explained(values, variant, raised.value) == [("profile-slug-collision", place)]

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.defects import WrongPod
 from gpu_conformance.evidence.subjects import Image, NodeLabel, ResourceRequest, Taint, Variable
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint.tracing import Tracer
@@ -45,7 +46,7 @@ def offered(values):
 
 
 def trace(values, said, variant=-1):
-    """`said` is a finding, or else the message of a failure that has no finding."""
+    """`said` is a finding, or else the symptom of a failure that has none."""
     if isinstance(values, str):
         values = reading.from_text(values)
     if isinstance(variant, int):
@@ -282,10 +283,10 @@ def test_a_slug_collision_explains_only_the_profile_that_does_not_start():
         """
     )
     image, collision = marks(text).items()
-    assert trace(text, "the pod is not s: its image is a, not b") == [collision]
+    assert trace(text, WrongPod()) == [collision]
     assert trace(text, NO_GPU) == [collision, ("gpu-not-requested", "")]
     assert trace(text, CPU_BUILD) == [("cpu-only-build", "")]
-    assert trace(text, "the pod is not s: its image is c, not a", 0) == []
+    assert trace(text, WrongPod(), 0) == []
     assert trace(text, CPU_BUILD, 0) == [image]
 
 

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from gpu_conformance.errors import ConformanceError, Inconclusive
+from gpu_conformance.evidence.defects import Defect, NotSent
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.hubs.api import FailedSpawn, HubError
 from gpu_conformance.servers import breaker, tenancy
@@ -190,8 +191,8 @@ def test_spawns_in_flight_count_too(scripted, pool_for):
 
 
 def test_a_variant_that_cannot_start_is_not_sent(scripted, pool_for):
-    broken = Variant("gpu", defects=("it has no choices",))
-    with pytest.raises(ConformanceError, match="not sent to the hub: it has no choices"):
+    broken = Variant("gpu", defects=(Defect("it has no choices"),))
+    with pytest.raises(NotSent, match="not sent to the hub: it has no choices"):
         pool_for([broken]).acquire(broken)
     assert starts(scripted) == []
 

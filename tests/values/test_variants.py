@@ -187,13 +187,14 @@ def test_a_list_replaces_a_map_and_leaves_the_base_as_it_was():
 )
 def test_what_kubespawner_will_not_start_is_named(given, defect):
     first, second = expand({}, [profile("First"), given])
-    assert (first.defects, second.defects[0]) == ((), defect)
+    assert (first.defects, second.defects[0].text) == ((), defect)
 
 
 def test_a_map_cannot_be_merged_into_text():
     given = profile("A", {"environment": {"TOKEN": {"valueFrom": {}}}})
     [variant] = expand({"environment": {"TOKEN": "text"}}, [given])
-    assert variant.defects == ("environment merges a map into a value that is not one",)
+    (defect,) = variant.defects
+    assert defect.text == "environment merges a map into a value that is not one"
 
 
 def test_the_environment_is_read_and_not_shown():

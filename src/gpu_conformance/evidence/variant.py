@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpu_conformance.evidence.defects import Defect, DefectKind
 from gpu_conformance.evidence.kube import gpu_amounts, gpu_count, renamed_gpus
 
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+)(m?)")
@@ -45,7 +46,7 @@ class Variant:
     """Whether it starts for a user who picks only its profile."""
     unanswered: tuple[str, ...] = ()
     """The options that have only an unlisted choice. It cannot start until each has a value."""
-    defects: tuple[str, ...] = ()
+    defects: tuple[Defect, ...] = ()
     """Why KubeSpawner will not start it as it is written."""
     assumed: bool = False
     """Whether Python decides what it asks for, so that `traits` and `gpus` are a guess."""
@@ -64,6 +65,11 @@ class Variant:
     def id(self) -> str:
         """As `--profile` takes it."""
         return ",".join([self.profile or "default", *(f"{k}={v}" for k, v in self.options.items())])
+
+    @property
+    def is_shadowed(self) -> bool:
+        """Whether another profile starts in its place, so that its own settings reach no pod."""
+        return any(defect.kind is DefectKind.SHADOWED for defect in self.defects)
 
     @property
     def limits(self) -> Mapping[str, Any]:

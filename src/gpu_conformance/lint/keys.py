@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpu_conformance.evidence.kube import Json, gpu_amounts
 from gpu_conformance.lint import traits
 from gpu_conformance.lint.config import OVERRIDE, Block, Config, holds_a_gpu
-from gpu_conformance.lint.problem import Harm, Problem, error_if, some
+from gpu_conformance.lint.problem import Harm, Problem, Refusal, error_if, some
 from gpu_conformance.values.document import KeyPath, as_map
 
 MISPLACED, UNKNOWN = "profile-key-misplaced", "override-key-unknown"
@@ -88,6 +88,7 @@ def _beside(block: Block, for_gpu: bool) -> Iterator[Problem]:
         + ("." if traits.is_known(first) else f", as {traits.meaning(first) or 'a trait'}."),
         masks=block,
         harm=Harm.NO_SERVER if emptied else _harm_of_ignoring([first, *decisive]),
+        refusal=Refusal.EMPTY_OVERRIDE if emptied else None,
     )
 
 
@@ -118,11 +119,19 @@ def _inside(block: Block, for_gpu: bool, config: Config) -> Iterator[Problem]:
         # KubeSpawner looks up the old value of a map in order to merge them.
         crashes = isinstance(value, dict)
         effect = "so the spawn fails" if crashes else "so it has no effect"
+        refusal = Refusal.KEY if crashes else None
         if key in _PROFILE_KEYS:
             message = f"{key} stands inside {OVERRIDE}, {effect}"
             fix = f"Move it out, to the level of {OVERRIDE}."
             yield Problem(
-                MISPLACED, error_if(crashes), block.where(key), block.label, message, fix, block
+                MISPLACED,
+                error_if(crashes),
+                block.where(key),
+                block.label,
+                message,
+                fix,
+                masks=block,
+                refusal=refusal,
             )
             continue
         meant = traits.meaning(key)
@@ -144,6 +153,7 @@ def _inside(block: Block, for_gpu: bool, config: Config) -> Iterator[Problem]:
             fix,
             masks=block,
             harm=Harm.NO_SERVER if crashes else _harm_of_ignoring([key]),
+            refusal=refusal,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpu_conformance.lint import keys, traits
 from gpu_conformance.lint.config import Block, Config, is_unrendered
-from gpu_conformance.lint.problem import Problem
+from gpu_conformance.lint.problem import Problem, Refusal
 from gpu_conformance.lint.shapes import INVALID, kind_of
 from gpu_conformance.values.document import as_map
 
@@ -100,4 +100,5 @@ def _of_pod_config(block: Block) -> Iterator[Problem]:
                 f"a pod has no {key}, so the spawn fails; did you mean runtimeClassName?",
                 "Use runtimeClassName instead.",
                 masks=block,
+                refusal=Refusal.KEY,
             )

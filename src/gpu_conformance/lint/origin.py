@@ -32,7 +32,7 @@ class Origin:
             blocks += [profile.block, *_choices(profile, variant)]
         traits = reduce(overrides.apply, (block.traits for block in blocks[1:]), config.base.traits)
         case = Case(replace(variant or Variant(""), traits=traits), blocks)
-        return cls(config, case, variant, bool(variant and _is_shadowed(variant)))
+        return cls(config, case, variant, bool(variant and variant.is_shadowed))
 
     @property
     def profile(self) -> KeyPath | None:
@@ -110,7 +110,7 @@ def _profile(config: Config, variant: Variant) -> Profile | None:
     if variant.body is not None:
         return None
     same = [profile for profile in config.profiles if profile.slug == variant.profile]
-    if same[1:] and _is_shadowed(variant):
+    if same[1:] and variant.is_shadowed:
         same = same[1:]
     name = variant.definition.get("display_name")
 
@@ -119,10 +119,6 @@ def _profile(config: Config, variant: Variant) -> Profile | None:
         return holder == variant.definition, holder.get("display_name") == name
 
     return max(same, key=likeness, default=None)
-
-
-def _is_shadowed(variant: Variant) -> bool:
-    return any("instead" in defect and "slug" in defect for defect in variant.defects)
 
 
 def _choices(profile: Profile, variant: Variant) -> Iterator[Block]:

@@ -27,6 +27,19 @@ class Harm(Enum):
     """A test server may work although a user's does not."""
 
 
+class Refusal(Enum):
+    """How a spawn fails because of a mistake. Tracing matches it with the hub's error."""
+
+    KEY = auto()
+    """The hub's error names the key that is wrong."""
+    EMPTY_OVERRIDE = auto()
+    """KubeSpawner crashes on an empty `kubespawner_override`."""
+    CPU_GUARANTEE = auto()
+    """Kubernetes refuses a CPU request that is above the limit."""
+    MEMORY_GUARANTEE = auto()
+    """Kubernetes refuses a memory request that is above the limit."""
+
+
 @dataclass(frozen=True)
 class Problem:
     cause: str
@@ -44,6 +57,8 @@ class Problem:
     harm: Harm = Harm.NO_SERVER
     case: Case | None = None
     """The one variant that it is about. Without one, it affects all that use the key."""
+    refusal: Refusal | None = None
+    """How the spawn fails, for a cause that can show in several ways."""
 
     def as_finding(self, values: Values) -> Finding:
         evidence = f"{self.subject}: {self.message}" if self.subject else self.message

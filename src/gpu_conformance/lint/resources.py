@@ -10,7 +10,7 @@ from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.lint import keys, kinds
 from gpu_conformance.lint.config import Case, Config, is_unrendered
-from gpu_conformance.lint.problem import Harm, Problem, error_if
+from gpu_conformance.lint.problem import Harm, Problem, Refusal, error_if
 from gpu_conformance.lint.traits import RESOURCES
 from gpu_conformance.pools.quantities import hub_bytes, quantity, show
 from gpu_conformance.values.document import KeyPath
@@ -158,6 +158,7 @@ def _above_limit(config: Config, case: Case) -> Iterator[Problem]:
             "so Kubernetes refuses the pod",
             f"Set {short}_guarantee and {short}_limit together.",
             case,
+            refusal=Refusal.CPU_GUARANTEE if name == "cpu" else Refusal.MEMORY_GUARANTEE,
         )
 
 

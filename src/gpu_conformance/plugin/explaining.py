@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from gpu_conformance.diagnosis import causes, container, platforms
 from gpu_conformance.errors import ConformanceError, Finding
 from gpu_conformance.evidence.cluster import Platform
+from gpu_conformance.evidence.defects import NotSent, WrongPod
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.probes.errors import KernelDied, ServerLost
 from gpu_conformance.reports.verdict import Result
@@ -16,6 +17,7 @@ from gpu_conformance.target import Target
 
 if TYPE_CHECKING:
     from gpu_conformance.lint.tracing import Tracer
+    from gpu_conformance.lint.tracing.mistakes import Symptom
 
 
 class Explainer:
@@ -36,7 +38,7 @@ class Explainer:
         found = _of_server(server, error, result.findings) if server else result.findings
         if self._tracer:
             has_own_image = self._target.settings.images != "stand-in"
-            found = self._tracer.trace(variant, found, result.message, has_own_image)
+            found = self._tracer.trace(variant, found, _symptom(result, error), has_own_image)
         return replace(result, findings=platforms.advise(found, self._platform) if found else ())
 
     @cached_property
@@ -54,6 +56,12 @@ class Explainer:
             return hub.terms.room.platform or platforms.of_nodes(hub.nodes())
         except ConformanceError:
             return None
+
+
+def _symptom(result: Result, error: BaseException) -> "Symptom":
+    if isinstance(error, NotSent):
+        return error.defect
+    return error if isinstance(error, WrongPod) else result.message
 
 
 def _of_server(server: Server, error: BaseException, found: Sequence[Finding]) -> Sequence[Finding]:

@@ -14,6 +14,7 @@ from gpu_conformance.diagnosis.admission import QUOTA_EXCEEDED
 from gpu_conformance.diagnosis.causes import diagnose
 from gpu_conformance.errors import Cancelled, ConformanceError
 from gpu_conformance.evidence import pod_trouble
+from gpu_conformance.evidence.defects import NotSent
 from gpu_conformance.evidence.kube import Event, Json, Pod
 from gpu_conformance.evidence.pod_trouble import Trouble
 from gpu_conformance.evidence.server import Evidence
@@ -129,7 +130,7 @@ class Spawn:
         variant = self._variant
         if self._hub.terms.is_production and variant.defects:
             self.may_count = False
-            raise ConformanceError(f"it was not sent to the hub: {variant.defects[0]}")
+            raise NotSent(variant.defects[0])
         api = self._hub.api
         self._tenancy.before_spawn()
         try:

@@ -101,7 +101,7 @@ def pool_of(variant: Variant) -> str:
 def flaw(variant: Variant) -> str | None:
     """What is visibly wrong with a variant, in words."""
     if variant.defects:
-        return variant.defects[0]
+        return variant.defects[0].text
     others = (name for name, n in variant.limits.items() if "/" in name and quantity(n))
     if variant.is_gpu and not variant.asks_for_gpu and (other := next(others, None)):
         return f"says GPU and requests {other}, which the suite does not know as one"

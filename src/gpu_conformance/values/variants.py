@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from slugify import slugify
 
 from gpu_conformance.errors import UsageError
+from gpu_conformance.evidence.defects import Defect, DefectKind
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.variant import Promise, Variant
 from gpu_conformance.values import names, overrides, promises
@@ -27,6 +28,12 @@ MAX_OPTIONS = 32
 UNLISTED = "--unlisted-choice"
 
 _Json = Mapping[str, Any]
+_SLUG_TAKEN = Defect(
+    "an earlier profile has its slug, and starts instead", "slug", DefectKind.SHADOWED
+)
+_SLUG_EMPTY = Defect(
+    "its slug is empty, so the default profile starts instead", "slug", DefectKind.SHADOWED
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class _Pick:
 class _Applied(NamedTuple):
     traits: _Json
     overrides: _Json
-    defects: tuple[str, ...]
+    defects: tuple[Defect, ...]
 
 
 def expand(base: _Json, profiles: Sequence[object]) -> list[Variant]:
@@ -60,9 +67,9 @@ def expand(base: _Json, profiles: Sequence[object]) -> list[Variant]:
     variants, taken = [], set()
     for index, profile in enumerate(written):
         slug = slug_of(profile)
-        clash = ("an earlier profile has its slug, and starts instead",) if slug in taken else ()
+        clash = (_SLUG_TAKEN,) if slug in taken else ()
         if not slug and index != default:
-            clash = ("its slug is empty, so the default profile starts instead",)
+            clash = (_SLUG_EMPTY,)
         taken.add(slug)
         for variant in _variants_of(base, profile, slug, {}):
             is_default = index == default and variant.has_default_choices
@@ -125,7 +132,11 @@ def _variants_of(
     unanswered = tuple(name for name in empty if unlisted_choice(options[name]))
     defects = (
         *_profile_defects(profile),
-        *(f"the option {name} has no choices" for name in empty if name not in unanswered),
+        *(
+            Defect(f"the option {name} has no choices", name)
+            for name in empty
+            if name not in unanswered
+        ),
     )
     start = _applied(_Applied(base, {}, defects), profile)
     combinations = list(itertools.product(*filter(None, picks.values())))
@@ -184,25 +195,25 @@ def _expects_gpu(variant: Variant, picks: Sequence[_Pick], choice_decides: bool)
     return names.promise(own, chosen, descriptions)
 
 
-def _profile_defects(profile: _Json) -> Iterator[str]:
+def _profile_defects(profile: _Json) -> Iterator[Defect]:
     if "display_name" not in profile:
-        yield "the profile has no display_name"
+        yield Defect("the profile has no display_name", "display_name")
     if not isinstance(profile.get("slug", ""), str):
-        yield "the slug is not text"
+        yield Defect("the slug is not text", "slug")
     if not isinstance(profile.get("profile_options", {}), dict):
-        yield "profile_options is not a map"
+        yield Defect.not_a_map("profile_options")
 
 
 def _applied(state: _Applied, holder: object) -> _Applied:
     """After the override of a profile or of a choice."""
     override = _override(holder)
-    found = [f"{name} is not a map" for name in overrides.misshapen(override)]
+    found = [Defect.not_a_map(name) for name in overrides.misshapen(override)]
     for name in overrides.collisions(state.traits, override):
-        found.append(f"{name} merges a map into a value that is not one")
+        found.append(Defect(f"{name} merges a map into a value that is not one", name))
     if not isinstance(holder, dict):
-        found.append("a choice is not a map")
+        found.append(Defect("a choice is not a map", kind=DefectKind.NOT_A_MAP))
     elif not isinstance(holder.get("kubespawner_override", {}), dict):
-        found.append("kubespawner_override is not a map")
+        found.append(Defect.not_a_map("kubespawner_override"))
     traits, own = (overrides.apply(each, override) for each in (state.traits, state.overrides))
     return _Applied(traits, own, (*state.defects, *found))
 

@@ -22,7 +22,7 @@ class Tracer:
         self,
         variant: Variant | None,
         findings: Sequence[Finding],
-        message: str,
+        symptom: mistakes.Symptom,
         has_own_image: bool = True,
     ) -> list[Finding]:
         """The mistakes that explain the failure, and then its findings, each with its place."""
@@ -30,7 +30,7 @@ class Tracer:
             return list(findings)
         config, problems = self._read
         origin = Origin.of(config, variant)
-        found = mistakes.find(origin, problems, findings, message)
+        found = mistakes.find(origin, problems, findings, symptom)
         roots = [problem.as_finding(self._values) for problem in found]
         findings = [each for each in findings if not (roots and each.id in mistakes.QUOTED)]
         distinct: dict[tuple[str, str], Finding] = {}

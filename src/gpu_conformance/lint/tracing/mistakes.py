@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpu_conformance.errors import Finding
+from gpu_conformance.evidence.defects import Defect, DefectKind, WrongPod
 from gpu_conformance.evidence.kube import gpu_amounts
 from gpu_conformance.evidence.subjects import ResourceRequest
 from gpu_conformance.lint import (
@@ -28,10 +29,13 @@ from gpu_conformance.lint import (
 )
 from gpu_conformance.lint.config import OVERRIDE, Config, dig, entries
 from gpu_conformance.lint.origin import Origin, tolerates, walk
-from gpu_conformance.lint.problem import Problem
+from gpu_conformance.lint.problem import Problem, Refusal
 from gpu_conformance.lint.tracing.places import selector_keys, untolerated
 from gpu_conformance.pools.quantities import quantity
 from gpu_conformance.values.document import KeyPath, as_map
+
+Symptom = str | Defect | WrongPod
+"""How a failure showed. A text is searched only for the words of the hub or of Kubernetes."""
 
 _OF_BLOCKS = (
     *(shapes.check, keys.in_profiles, kinds.check, items.check, profiles.slugs, hub.notes),
@@ -79,11 +83,11 @@ def of_blocks(config: Config) -> list[Problem]:
 
 
 def find(
-    origin: Origin, shared: Sequence[Problem], findings: Sequence[Finding], message: str
+    origin: Origin, shared: Sequence[Problem], findings: Sequence[Finding], symptom: Symptom
 ) -> Iterator[Problem]:
     own = [problem for problem in shared if origin.holds(problem.path)]
     if origin.is_shadowed:
-        differs = not findings and re.search(r"the pod is not|slug", message)
+        differs = not findings and _is_about_slug(symptom)
         if differs or any(finding.id in _OF_ANOTHER_PROFILE for finding in findings):
             yield from (problem for problem in own if problem.cause == "profile-slug-collision")
         return
@@ -91,12 +95,13 @@ def find(
     own += [problem for rule in _OF_CASES for problem in rule(alone)]
     own += _replaced_tolerations(origin, own)
     needs = [_need_of(origin, finding) for finding in findings]
-    needs += map(_volume, _NO_VOLUME.findall(message))
+    if isinstance(symptom, str):
+        needs += map(_volume, _NO_VOLUME.findall(symptom))
     for need in filter(None, needs):
         certain = list(_explaining(origin, own, need))
         yield from certain or _repeated(origin, shared, need)
     if all(finding.id in QUOTED for finding in findings):
-        yield from (problem for problem in own if _is_refusal(origin, problem, message))
+        yield from (problem for problem in own if _explains(origin, problem, symptom))
     for finding in findings:
         if finding.id == "gpu-not-requested":
             misspelt = (problem for problem in own if problem.cause == "resource-name-mismatch")
@@ -118,24 +123,47 @@ def _replaced_tolerations(origin: Origin, known: Sequence[Problem]) -> list[Prob
     ]
 
 
+def _is_about_slug(symptom: Symptom) -> bool:
+    if isinstance(symptom, Defect):
+        return symptom.key == "slug"
+    return isinstance(symptom, WrongPod) or "slug" in symptom
+
+
+def _explains(origin: Origin, problem: Problem, symptom: Symptom) -> bool:
+    if isinstance(symptom, Defect):
+        return _is_defect(origin, problem, symptom)
+    return isinstance(symptom, str) and _is_refusal(origin, problem, symptom)
+
+
+def _is_defect(origin: Origin, problem: Problem, defect: Defect) -> bool:
+    """Tell whether this mistake is the defect for which a variant was not sent to the hub."""
+    is_no_map = defect.kind is DefectKind.NOT_A_MAP
+    if problem.refusal is Refusal.EMPTY_OVERRIDE:
+        return is_no_map
+    if problem.refusal is Refusal.KEY:
+        return problem.path[-1] == defect.key
+    if problem.cause == shapes.INVALID:
+        return is_no_map and _trait_at(origin, problem.path) == defect.key
+    return problem.cause == "profile-malformed"
+
+
 def _is_refusal(origin: Origin, problem: Problem, message: str) -> bool:
     """Whether the hub's or Kubernetes' message is about this very mistake."""
     key = str(problem.path[-1]) if problem.path else ""
     match problem.cause:
         case "guarantee-above-limit":
-            said = re.findall(r"less than or equal to (cpu|memory) limit", message)
-            return any(f"the {name} guarantee" in problem.message for name in said)
+            name = "cpu" if problem.refusal is Refusal.CPU_GUARANTEE else "memory"
+            return f"less than or equal to {name} limit" in message
         case "resource-name-mismatch":
             return f"[{key}]" in message
         case "privileged-sees-all-gpus":
             return "allowPrivilegeEscalation" in message and "privileged" in message
         case keys.UNKNOWN | keys.MISPLACED:
-            is_empty = "which is empty" in problem.message
-            crashed = is_empty and (_CRASH.search(message) or "is not a map" in message)
-            return bool(crashed) or ("spawn fails" in problem.message and _names(message, key))
+            if problem.refusal is Refusal.EMPTY_OVERRIDE and _CRASH.search(message):
+                return True
+            return problem.refusal is not None and _names(message, key)
         case "profile-malformed":
-            defects = origin.deployed.defects if origin.deployed else ()
-            is_named = any(word in message for word in (*defects, f"'{key}'", "'display_name'"))
+            is_named = any(word in message for word in (f"'{key}'", "'display_name'"))
             return is_named or bool(_CRASH.search(message))
         case shapes.INVALID:
             return _is_about_value(origin, problem.path, message)
@@ -147,11 +175,16 @@ def _names(message: str, name: str) -> bool:
     return bool(name and re.search(rf"(?<![\w./-]){re.escape(name)}(?!\.?[\w/-])", message))
 
 
-def _is_about_value(origin: Origin, path: tuple[str | int, ...], message: str) -> bool:
+def _trait_at(origin: Origin, path: KeyPath) -> str:
+    """Return the KubeSpawner setting that a key belongs to, or else the key's own name."""
     sources = ((t, block.where(t)) for block in origin.case.blocks for t in block.traits)
-    trait = next((t for t, at in sources if at[1:] and at == path[: len(at)]), str(path[-1]))
+    return next((t for t, at in sources if at[1:] and at == path[: len(at)]), str(path[-1]))
+
+
+def _is_about_value(origin: Origin, path: KeyPath, message: str) -> bool:
+    trait = _trait_at(origin, path)
     said = (
-        rf"'{re.escape(trait)}' trait|\b{re.escape(trait)} is not a map",
+        rf"'{re.escape(trait)}' trait",
         rf"(?<!\S){re.escape(str(origin.config.get(*path)))} is not a valid memory",
         *([_FIELDS[trait]] if trait in _FIELDS else []),
     )
