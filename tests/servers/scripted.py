@@ -137,6 +137,9 @@ class Scripted:
     def log(self, pod, container):
         return []
 
+    def read_log(self, pod, container, lines=20):
+        return []
+
     def delete_pod(self, pod):
         self.its_pods.pop(pod.user, None)
 

@@ -162,12 +162,16 @@ class Kube:
         live = "status.phase!=Succeeded,status.phase!=Failed"
         return [Pod(item) for item in self.get("/api/v1/pods", fieldSelector=live)["items"]]
 
-    def log(self, pod: Pod, container: str, lines: int = 20) -> list[str]:
-        """The end of a container's log. It is evidence, so a failure to get it is only noted."""
+    def read_log(self, pod: Pod, container: str, lines: int = 20) -> list[str]:
+        """Return the end of a container's log, or raise KubeError."""
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/log"
         query = {"container": container, "tailLines": str(lines)}
+        return redaction.text(self.text(path, **query)).splitlines()
+
+    def log(self, pod: Pod, container: str, lines: int = 20) -> list[str]:
+        """Return the end of a container's log for display, or a line on why it is missing."""
         try:
-            return redaction.text(self.text(path, **query)).splitlines()
+            return self.read_log(pod, container, lines)
         except KubeError as error:
             return [f"(no log: {error})"]
 

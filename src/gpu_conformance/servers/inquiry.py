@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from gpu_conformance.clusters.platform import listed
@@ -120,8 +121,9 @@ def _volumes(hub: Hub, pod: Pod) -> list[Json]:
 def _logs(hub: Hub, pods: Sequence[Pod]) -> dict[str, list[str]]:
     """Of each pod, the container that holds it up."""
     found = {pod.uid: each[-1] for pod in pods if (each := daemons.of_pod(pod))}
-    logs = {uid: hub.watch.kube.log(each.pod, each.container) for uid, each in found.items()}
-    return {uid: log for uid, log in logs.items() if log and not log[0].startswith("(no log")}
+    read = hub.watch.kube.read_log
+    logs = {uid: _tried(partial(read, each.pod, each.container)) for uid, each in found.items()}
+    return {uid: log for uid, log in logs.items() if log}
 
 
 def _servers(hub: Hub, holders: Sequence[Pod]) -> dict[str, Json | None]:
@@ -141,7 +143,7 @@ def _servers(hub: Hub, holders: Sequence[Pod]) -> dict[str, Json | None]:
 def _hub_log(hub: Hub, user: str) -> list[str]:
     """The first and the last lines of its last error about this user. Others' stay unread."""
     hubs = [pod for pod in hub.watch.pods() if pod.labels.get("component") == "hub"]
-    lines = hub.watch.kube.log(hubs[0], hubs[0].container["name"], 500) if hubs else []
+    lines = hub.watch.kube.read_log(hubs[0], hubs[0].container["name"], 500) if hubs else []
     records: list[list[str]] = []
     for line in filter(str.strip, lines):
         if _RECORD.match(line) or not records:
