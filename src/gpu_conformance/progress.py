@@ -4,28 +4,50 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from gpu_conformance import redaction
 
 HEARTBEAT_SECONDS = 15.0
 
-_listeners: list[Callable[[str], None]] = []
+
+@dataclass(frozen=True)
+class _Listener:
+    hear: Callable[[str], None]
+    shows_phase: Callable[[str], bool] | None
+
+
+_listeners: list[_Listener] = []
 _phases: dict[str, tuple[str, float]] = {}
 
 
 @contextmanager
-def heard_by(listener: Callable[[str], None]) -> Iterator[None]:
-    """`listener` is called from any thread."""
-    _listeners.append(listener)
+def heard_by(
+    listener: Callable[[str], None], shows_phase: Callable[[str], bool] | None = None
+) -> Iterator[None]:
+    """Pass each message to `listener`, which is called from any thread.
+
+    `shows_phase` tells whether a server's phase and its age are on display already. The listener
+    then gets no heartbeats of that server's steps.
+    """
+    added = _Listener(listener, shows_phase)
+    _listeners.append(added)
     try:
         yield
     finally:
-        _listeners.remove(listener)
+        _listeners.remove(added)
 
 
 def say(message: str) -> None:
     for listener in tuple(_listeners):
-        listener(redaction.text(message))
+        listener.hear(redaction.text(message))
+
+
+def heartbeat(title: str, seconds: float, server: str | None = None) -> None:
+    """Say that a step is still going on. `server` is the one that the step is about, if any."""
+    for listener in tuple(_listeners):
+        if not (server and listener.shows_phase and listener.shows_phase(server)):
+            listener.hear(redaction.text(f"{title}: {seconds:.0f} s so far"))
 
 
 def enter(subject: str, phase: str | None) -> None:
@@ -42,14 +64,19 @@ def phases() -> dict[str, tuple[str, float]]:
 
 
 @contextmanager
-def step(title: str) -> Iterator[None]:
-    """Announce a long step, and repeat it with its age for as long as it lasts."""
+def step(title: str, server: str | None = None) -> Iterator[None]:
+    """Announce a long step, and repeat it with its age for as long as it lasts.
+
+    If the step is about one server, `server` is its name in `enter`, and goes before the title.
+    """
+    if server:
+        title = f"{server}: {title}"
     started = time.monotonic()
     done = threading.Event()
 
     def beat() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
-            say(f"{title}: {time.monotonic() - started:.0f} s so far")
+            heartbeat(title, time.monotonic() - started, server)
 
     say(title)
     threading.Thread(target=beat, name="progress", daemon=True).start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import re
 import select
 import subprocess
@@ -90,8 +91,8 @@ def test_the_table_stays_under_the_lines_and_is_gone_before_the_summary(terminal
         terminal.shows(r"\nSERVER +PHASE +FOR\ngpu-1 +spawning +0:\d\d\ngpu-1 \(holder\) +ready")
         for number in range(20):
             progress.say(f"line {number}")
-        progress.say("gpu-1: running cuda.ipynb: 15 s so far")
-        progress.say("Pulling: 15 s so far")
+        progress.heartbeat("gpu-1: running cuda.ipynb", 15, "gpu-1")
+        progress.heartbeat("Pulling", 15)
         print("a\nb\nc")
         progress.enter("gpu-1 (holder)", None)
         printed = "a\nb\nc\n" if args else ""
@@ -161,7 +162,7 @@ def test_elsewhere_there_are_only_plain_lines_and_no_rich(terminal, monkeypatch,
 
     def body():
         progress.enter("gpu-1", "ready")
-        progress.say("gpu-1: running cuda.ipynb: 15 s so far")
+        progress.heartbeat("gpu-1: running cuda.ipynb", 15, "gpu-1")
 
     assert terminal.run(body, "--color=no") == 0
     terminal.shows("passed")
@@ -217,3 +218,16 @@ def test_a_secret_is_hidden_before_it_is_cut():
         assert secret[:6] not in rows({f"a={secret}": ("ready", 0)}, width=28)[1]
     finally:
         redaction.forget()
+
+
+def test_a_step_of_a_server_beats_only_where_its_phase_is_not_shown(monkeypatch):
+    monkeypatch.setattr(progress, "HEARTBEAT_SECONDS", 0.001)
+    with_table, plain = [], queue.Queue()
+    with (
+        progress.heard_by(with_table.append, shows_phase="gpu-1".__eq__),
+        progress.heard_by(plain.put),
+        progress.step("running cuda.ipynb", "gpu-1"),
+    ):
+        first, second = plain.get(timeout=10), plain.get(timeout=10)
+    assert with_table == [first] == ["gpu-1: running cuda.ipynb"]
+    assert re.fullmatch(r"gpu-1: running cuda.ipynb: \d+ s so far", second)

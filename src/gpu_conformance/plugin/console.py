@@ -29,7 +29,8 @@ class Console:
         self._view = _open_view(config, self._descriptor)
         if self._view:
             stack.callback(self._view.close)
-        stack.enter_context(progress.heard_by(self._show))
+        shows_phase = self._view.shows_phase if self._view else None
+        stack.enter_context(progress.heard_by(self._show, shows_phase))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -73,8 +74,7 @@ class Console:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         line = f"[{minutes}:{seconds:02}] {printable(message)}\n"
         if self._view:
-            if not self._view.covers(message):
-                self._view.write(line)
+            self._view.write(line)
             return
         with contextlib.suppress(OSError):  # A terminal that has gone must not stop the clean-up.
             os.write(self._descriptor, line.encode(errors="replace"))

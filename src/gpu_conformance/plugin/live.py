@@ -7,7 +7,6 @@ erases what someone else wrote, and a killed run leaves the terminal in no speci
 import contextlib
 import io
 import os
-import re
 import sys
 import threading
 import time
@@ -45,11 +44,9 @@ class LiveView:
                 self._patches.setattr(stream, "write", self._making_way(stream))
         threading.Thread(target=self._keep, name="live view", daemon=True).start()
 
-    def covers(self, message: str) -> bool:
-        """Whether it only repeats the age of a server's phase."""
-        if not (re.search(r": \d+ s so far$", message) and self._is_ours()):
-            return False
-        return any(message.startswith(f"{subject}: ") for subject in progress.phases())
+    def shows_phase(self, server: str) -> bool:
+        """Tell whether the table is on display and includes this server."""
+        return self._is_ours() and server in progress.phases()
 
     def write(self, line: str) -> None:
         with self._lock:

@@ -116,7 +116,7 @@ class Autoscaling:
             raise cold.error or Unprovable("a return to zero: no node came up")
         began = self._left_at = self._left_at or time.monotonic()
         until = began + (self._settings.scale_down or 0)
-        with progress.step(f"{variant.id}: waiting for its pool to return to zero"):
+        with progress.step("waiting for its pool to return to zero", variant.id):
             while (nodes := self._remaining(variant, names)) and (
                 left := until - time.monotonic()
             ) > 0:

@@ -94,7 +94,7 @@ class Probing:
     def _running(self, name: str) -> Iterator[None]:
         progress.enter(self._label, f"running {name}")
         try:
-            with progress.step(f"{self._label}: running {name}"):
+            with progress.step(f"running {name}", self._label):
                 yield
         finally:
             if self._label in progress.phases():

@@ -369,7 +369,7 @@ class Server:
                 return
             progress.enter(self._label, "removing")
             try:
-                with progress.step(f"{self._label}: removing its server and user"):
+                with progress.step("removing its server and user", self._label):
                     self._tenancy.remove()
                 self._is_removed = True
             finally:
