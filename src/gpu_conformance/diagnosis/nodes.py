@@ -10,6 +10,7 @@ from gpu_conformance.evidence.claims import Slice
 from gpu_conformance.evidence.daemons import Daemon
 from gpu_conformance.evidence.kube import Node, Pod
 from gpu_conformance.evidence.listing import some
+from gpu_conformance.evidence.subjects import DaemonPod
 from gpu_conformance.evidence.variant import Variant
 from gpu_conformance.pools import node_gpus
 from gpu_conformance.pools.placement import Demand, Host, fits, of_pools
@@ -151,7 +152,10 @@ def _breakage(seen: _Seen) -> Finding | None:
 
 def _not_ready(cause: str, node: Node, daemon: Daemon, fix: str) -> Finding:
     return Finding(
-        cause, f"on {node.name}, {daemon} is not ready: {daemon.state}", f"{fix} {_see(daemon)}"
+        cause,
+        f"on {node.name}, {daemon} is not ready: {daemon.state}",
+        f"{fix} {_see(daemon)}",
+        subjects=[DaemonPod(daemon.pod.uid)],
     )
 
 
@@ -208,7 +212,8 @@ def _nothing(seen: _Seen) -> Finding:
     if seen.plugins:
         plugin = seen.plugins[0]
         evidence = f"on {name}, {plugin} runs, but advertises no GPU"
-        return Finding(_FAILING, evidence, f"{_PLUGIN_NEEDS} {_see(plugin)}")
+        fix = f"{_PLUGIN_NEEDS} {_see(plugin)}"
+        return Finding(_FAILING, evidence, fix, subjects=[DaemonPod(plugin.pod.uid)])
     return Finding(
         _NOT_ADVERTISED,
         f"the labels of {name} say that it has GPUs, but it advertises none",

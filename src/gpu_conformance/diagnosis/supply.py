@@ -11,6 +11,7 @@ from gpu_conformance.evidence import daemons, node_state
 from gpu_conformance.evidence.kube import Node
 from gpu_conformance.evidence.listing import some
 from gpu_conformance.evidence.server import Evidence
+from gpu_conformance.evidence.subjects import DaemonPod
 from gpu_conformance.pools.placement import Demand, Host, every_obstacle
 
 _TELLING = re.compile(r"error|fail|unable|could not|cannot|not found|waiting", re.IGNORECASE)
@@ -43,7 +44,7 @@ def _of_node(evidence: Evidence, fit: Fit) -> Iterator[Finding]:
     pods = evidence.other_pods if evidence.sees_every_pod else None
     for finding in nodes.advertised([node], pods):
         is_absent = finding.id == "device-plugin-not-scheduled"
-        more = _kept_off(evidence, node) if is_absent else _logged(evidence, fit, finding)
+        more = _kept_off(evidence, node) if is_absent else _logged(evidence, finding)
         yield replace(finding, evidence=finding.evidence + (f"; {more}" if more else ""))
 
 
@@ -61,8 +62,8 @@ def _kept_off(evidence: Evidence, node: Node) -> str | None:
     return f"{plugin} keeps off it, since {told}" if obstacles else None
 
 
-def _logged(evidence: Evidence, fit: Fit, finding: Finding) -> str | None:
-    named = (pod for pod in fit.pods if f"{pod.namespace}/{pod.name}" in finding.evidence)
-    lines = [line.strip() for pod in named for line in evidence.logs.get(pod.uid, ())]
+def _logged(evidence: Evidence, finding: Finding) -> str | None:
+    pods = finding.about(DaemonPod)
+    lines = [line.strip() for pod in pods for line in evidence.logs.get(pod.uid, ())]
     line = next(filter(_TELLING.search, reversed(lines)), "")[:300]
     return f"its log says: {line}" if line not in finding.evidence else None

@@ -1,4 +1,4 @@
-"""The things that a finding can be about. Tracing looks for them in the team's values."""
+"""The things that a finding can be about. Code reads these in place of a finding's words."""
 
 from dataclasses import dataclass, field
 
@@ -88,6 +88,13 @@ class Mount(Subject):
     """A folder of the node that is mounted into the notebook's container."""
 
     path: str
+
+
+@dataclass(frozen=True)
+class DaemonPod(Subject):
+    """The pod of a device plugin, a DRA driver or a driver installer."""
+
+    uid: str
 
 
 @dataclass(frozen=True)
