@@ -149,10 +149,10 @@ def test_each_fault_in_a_server_is_one_failure(run, hub, cluster, tmp_path):
 
 
 def test_a_hub_that_cannot_start(run, tmp_path):
-    result = run(*plain_hub(tmp_path, [], "import a_module_that_the_image_lacks"))
+    result = run(*plain_hub(tmp_path, [], "import os.pth"))
     live.check("no hub", result)
     assert_is_red(result)
-    assert "No module named 'a_module_that_the_image_lacks'" in result.output
+    assert "No module named 'os.pth'" in result.output
 
 
 @pytest.mark.usefixtures("needs_chart")
@@ -160,14 +160,15 @@ def test_a_hub_that_cannot_start(run, tmp_path):
 def test_a_hub_whose_pod_is_refused(run):
     account = "hub.serviceAccount.create=false,hub.serviceAccount.name=Not_A_Name"
     result = run("--set", account, "--keep-setting", "hub.serviceAccount")
-    assert "Not_A_Name" in result.results("failed")["HUB-1", None]["message"]
+    assert result.failures == {("HUB-1", None): ["chart-object-invalid"]}
+    assert "Not_A_Name" in result.output
     assert_is_red(result)
 
 
 @pytest.mark.thorough
 def test_spawns_that_cannot_succeed_fail_without_the_hubs_timeout(run, hub, cluster):
     """The hub would wait 300 s for each and then say only that it had."""
-    absent = {"volumes": [{"name": "v", "configMap": {"name": "absent-{userid}"}}]}
+    absent = {"volumes": [{"name": "v", "hostPath": {"path": "/absent", "type": "Directory"}}]}
     expected = {
         "gpu-tainted": ({"node_selector": GPU_NODE}, ["gpu-not-requested"], "FailedScheduling"),
         "gpu-nine": (
@@ -193,7 +194,8 @@ def test_spawns_that_cannot_succeed_fail_without_the_hubs_timeout(run, hub, clus
             "FailedMount",
         ),
     }
-    result = run(*hub(*(profile(slug, **case[0]) for slug, case in expected.items())))
+    profiles = [profile(slug, **case[0]) for slug, case in expected.items()]
+    result = run(*hub(*profiles), "--keep-setting=volume v")
     assert result.status == 1
     assert result.failures == {("SPN-1", slug): case[1] for slug, case in expected.items()}
     for (_, slug), failure in result.results("failed").items():

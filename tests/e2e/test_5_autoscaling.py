@@ -21,6 +21,7 @@ VALUES = {
     },
     "singleuser": {
         "profileList": [
+            profile("cpu"),  # The run resets the hub's count of failed spawns with this one.
             profile("gpu-a", **ON_THE_POOL),
             profile("gpu-b", **ON_THE_POOL, mem_guarantee="2G"),
             profile("gpu-impatient", **ON_THE_POOL, start_timeout=10),
