@@ -296,3 +296,8 @@ c.JupyterHub.authenticator_class = Login
 c.Login.enable_auth_state = True
 """)
     assert hub.c.GpuConformanceLogin.enable_auth_state is True
+
+
+def test_the_test_users_are_not_blocked_as_they_are_in_production():
+    hub = Hub(f"c.Authenticator.blocked_users = {{{USER!r}}}")
+    assert hub.login.blocked_users == set()

@@ -42,6 +42,8 @@ def install(c: Any, run: dict[str, Any]) -> None:
     c.JupyterHub.authenticator_class = login
     c[login.__name__].update(dict.fromkeys(set(_OFF) & set(login.class_trait_names()), False))
     c[login.__name__].enable_auth_state = has_state
+    # Production blocks the test users' names. After an upgrade, the hub would stop their servers.
+    c[login.__name__].blocked_users = set()
     if has_state and not c.CryptKeeper.get("keys"):
         c.CryptKeeper["keys"] = [run["token"]]
 

@@ -26,6 +26,13 @@ from tests.e2e.production.ingress import Ingress
 from tests.e2e.standing import image, pause_image
 
 NAMESPACE = "jhub"
+ASSUMED = (
+    "host path /srv/production/database",
+    "host path /srv/production/scratch",
+    "setting c.ConfigurableHTTPProxy.api_url=http://proxy-api.jhub.svc:8001",
+    "setting c.JupyterHub.hub_connect_url=http://hub.jhub.svc:8081",
+    "setting c.KubeSpawner.namespace=jhub",
+)
 USER = "ada"
 _OPERATOR = "the-token-of-productions-operator"
 _FOLDER = "/srv/production"
@@ -208,7 +215,7 @@ class Production:
         ]
         options = [f"--values={layer}" for layer in layers]
         self._helm("install", NAMESPACE, self._chart, *options)
-        return options
+        return [*options, *(f"--assume={name}" for name in ASSUMED)]
 
     def _helm(self, *args):
         Helm(self.cluster.cache).run(*args, "--namespace", NAMESPACE, env=self.kube.environment)
