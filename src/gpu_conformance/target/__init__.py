@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import pairwise
 from types import ModuleType
 
@@ -25,6 +25,7 @@ class Target(Opening):
         self._mode = modes.of(settings) or Mode.KIND
         self.is_kind = self._mode is Mode.KIND
         self._hub: Hub | ConformanceError = ConformanceError("the hub has not been opened")
+        self._is_closed = False
 
     @property
     def hub(self) -> Hub:
@@ -69,7 +70,7 @@ class Target(Opening):
             hub.terms.check()
 
     def close(self, first: Callable[[], None] | None = None) -> None:
-        """Each step is tried, whichever fail, and waits for an API server that is away."""
+        """Each step is tried, whichever fail. Only the first call waits for an absent API."""
         errors: list[ConformanceError] = []
 
         def attempt(step: Callable[[], None]) -> None:
@@ -78,7 +79,9 @@ class Target(Opening):
             except ConformanceError as error:
                 errors.extend(_with_earlier(error))
 
-        with outage.cleaning_up():
+        waiting = nullcontext() if self._is_closed else outage.cleaning_up()
+        self._is_closed = True
+        with waiting:
             try:
                 if first:
                     self._await_cluster()
