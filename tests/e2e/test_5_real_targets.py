@@ -328,12 +328,13 @@ def test_after_kill_9_the_deadline_frees_the_gpu_and_clean_removes_the_rest(
         assert {pod.uid for pod in doomed} <= {event["involvedObject"]["uid"] for event in events}
 
         before = production.cluster.inventory()
-        assert cli.main(["clean", *deployer, "--dry-run"]) == 0
+        # This account sees a killed run's server in production's hub, and cannot reach that hub.
+        assert cli.main(["clean", *deployer, "--dry-run"]) == 1
         assert f"Would remove the namespace {doomed[0].namespace}" in capsys.readouterr().out
         assert production.cluster.inventory() == before
+        assert cli.main(["clean", *production.running()]) == 0
         assert cli.main(["clean", *deployer]) == 0
         assert f"Sparing the run {Lease.of_labels(survivor.labels).run}" in capsys.readouterr().out
-        assert cli.main(["clean", *production.running()]) == 0
         release(production.cluster, survivor)
         result = alive.result()
     # It tested no GPU, since the killed runs held those that were free.

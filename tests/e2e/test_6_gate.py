@@ -27,7 +27,7 @@ c.KubeSpawner.pre_spawn_hook = apply
 @pytest.mark.thorough
 def test_raw_options_serve_a_custom_form(run, tmp_path):
     options = [*plain_hub(tmp_path, [], FORM), "--spawn-options", 'two={"gpus": 2}']
-    result = run(*options, "-k", "offers or spawns or sees_as_many")
+    result = run(*options, "--assume=placement", "-k", "offers or spawns or sees_as_many")
     assert result.status == 0
     assert result.results("passed").keys() == {("HUB-2", None), ("SPN-1", "two"), ("DRV-2", "two")}
     assert "node selector chosen" in {each["setting"] for each in result.report["adaptations"]}
@@ -36,7 +36,9 @@ def test_raw_options_serve_a_custom_form(run, tmp_path):
 @pytest.mark.thorough
 def test_profiles_from_python_get_the_nodes_that_they_need(cluster, tmp_path):
     profiles = [profile(f"gpu-{n}", **ONE_GPU, node_selector={"pool": n}) for n in "ab"]
-    result = cluster.run(tmp_path, *plain_hub(tmp_path, profiles), "-k", "spawns")
+    result = cluster.run(
+        tmp_path, *plain_hub(tmp_path, profiles), "--assume=placement", "-k", "spawns"
+    )
     assert result.status == 0
     assert result.results("passed").keys() == {("SPN-1", "gpu-a"), ("SPN-1", "gpu-b")}
 
