@@ -210,6 +210,7 @@ RELEASE = """
       chart: {spec: {chart: jupyterhub}}
       values:
         hub:
+          config: {Authenticator: {enable_auth_state: true}}
           extraEnv:
             KEY: {valueFrom: {secretKeyRef: {name: keys, key: hub}}}
           extraConfig:
@@ -278,7 +279,11 @@ def test_a_release_that_leans_on_production_runs_on_stand_ins(run, tmp_path):
     result = run(
         f"--values={values}", "--images=stand-in", str(test), "-k", f"{QUICK} or test_home"
     )
-    assert result.status == 0
+    assert (result.status, result.failures) == (75, {})
+    assert {each["name"] for each in result.report["assumptions"]} >= {
+        *("Secret keys key hub", "Secret keys key user", "ServiceAccount bucket-reader"),
+        *("claim shared", "placement", "runtime class nvidia", "storage class fast"),
+    }
     passed = result.results("passed").keys()
     assert passed >= {
         ("TEAM-1", "gpu"),
@@ -289,6 +294,5 @@ def test_a_release_that_leans_on_production_runs_on_stand_ins(run, tmp_path):
     assert {each["setting"] for each in result.report["adaptations"]} >= {
         *("Secret keys", "ServiceAccount bucket-reader", "volume shared"),
         *("container sync", "container chown", "image registry.example.org/lab:1"),
-        "c.KubeSpawner.pre_spawn_hook",
     }
     assert "the suite's image stood in" in result.report["not_proven"][-1]

@@ -9,7 +9,7 @@ from tests.standard import live
 
 pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("needs_chart")]
 
-SPAWNS = ("--pools=example", "-k", "spawns or requests")
+SPAWNS = ("--pools=example", "-k", "hub_starts or spawns")
 PYTHON = """\
 async def hook(spawner):
     state = await spawner.user.get_auth_state()
@@ -35,7 +35,7 @@ def test_faults_in_the_form_the_hooks_and_the_replaced_parts_fail(run, tmp_path)
         profile("gpu-sidecar", **ONE_GPU, extra_containers=[sidecar]),
     ]
     hub = {"config": {"Authenticator": {"enable_auth_state": True}}, "extraConfig": {"a": PYTHON}}
-    result = run(*z2jh_hub(tmp_path, profiles, {"hub": hub}), *SPAWNS, cwd=tmp_path)
+    result = run(*z2jh_hub(tmp_path, profiles, {"hub": hub}), *SPAWNS)
 
     live.check("judged first", result)
     assert "line 5 of hub.extraConfig.a raises AttributeError" in result.output
@@ -48,6 +48,7 @@ def test_a_run_passes_only_once_its_printed_assumptions_are_pasted(run, tmp_path
     hub = {"extraConfig": {"a": "import team_login"}, "extraEnv": {"PYTHONPATH": "/srv/team"}}
     arguments = (*z2jh_hub(tmp_path, profiles, {"hub": hub}), *SPAWNS)
 
+    (tmp_path / "gpu-conformance.toml").touch()
     first = run(*arguments, cwd=tmp_path)
     assert first.status == 75
     start = first.output.rindex("assume = [")

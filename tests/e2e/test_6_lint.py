@@ -20,11 +20,11 @@ def test_what_a_working_server_hides_fails_the_run(run, tmp_path):
         profile("gpu-label", **ONE_GPU, node_selector={"cloud.google.com/gke-accelerator": "t4"}),
         {**profile("typed"), "profile_options": {"size": {"unlisted_choice": typed}}},
     ]
-    result = run(*z2jh_hub(tmp_path, profiles), "-k", ONLY, cwd=tmp_path)
+    result = run(*z2jh_hub(tmp_path, profiles), "-k", ONLY)
     live.check("lint errors", result)
 
 
 @pytest.mark.thorough
 def test_sound_values_have_no_lint_error(run, tmp_path):
-    result = run(*z2jh_hub(tmp_path, [profile("gpu", **ONE_GPU)]), "-k", ONLY, cwd=tmp_path)
+    result = run(*z2jh_hub(tmp_path, [profile("gpu", **ONE_GPU)]), "-k", ONLY)
     live.check("no lint errors", result)
