@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import trustme
 
-from gpu_conformance import cli, leftovers, progress, signals
+from gpu_conformance import cli, leftovers, progress, settings, signals
 from gpu_conformance.errors import ConformanceError
 from gpu_conformance.hubs import removal
 from gpu_conformance.kube import client, kubeconfig, watch
@@ -120,14 +120,31 @@ def unused_port():
         yield held
 
 
+def make_target():
+    return Target(SimpleNamespace(settings=settings.load({"cluster": "kind"})))
+
+
 def close_run(*steps):
     """Run `steps` as a run's clean-up does."""
-    target = Target.__new__(Target)
-    target.stack = ExitStack()
-    target.is_kind = True
+    target = make_target()
     for step in reversed(steps):
         target.stack.callback(step)
     target.close()
+
+
+def test_a_second_close_does_not_wait_again(minutes):
+    target, tries = make_target(), []
+
+    def request():
+        tries.append(True)
+        error = KubeError("away", 503)
+        error.is_transient = True
+        raise error
+
+    target.close()
+    with pytest.raises(ConformanceError, match="away"):
+        target.close(lambda: outage.retry(outage.KUBERNETES, request))
+    assert len(tries) == 1
 
 
 @pytest.mark.parametrize("fault", [DROP, 429, 500, 503])
