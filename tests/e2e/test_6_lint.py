@@ -13,14 +13,16 @@ ONLY = "spawns or fitting or promised or lint_error"
 @pytest.mark.thorough
 def test_what_a_working_server_hides_fails_the_run(run, tmp_path):
     typed = {"enabled": True, "kubespawner_override": {"mem_limit": "4Gi"}}
+    # KubeSpawner cannot draw the form if an option has no listed choice.
+    size = {"choices": {"usual": {"kubespawner_override": {}}}, "unlisted_choice": typed}
     profiles = [
         {**profile("gpu-sound", **ONE_GPU), "display_name": "One GPU"},
         {**profile("gpu-short", **ONE_GPU), "display_name": "2 GPUs"},
         {**profile("gpu-stray", **ONE_GPU), "node_selector": {"pool": "a"}},
         profile("gpu-label", **ONE_GPU, node_selector={"cloud.google.com/gke-accelerator": "t4"}),
-        {**profile("typed"), "profile_options": {"size": {"unlisted_choice": typed}}},
+        {**profile("typed"), "profile_options": {"size": size}},
     ]
-    result = run(*z2jh_hub(tmp_path, profiles), "-k", ONLY)
+    result = run(*z2jh_hub(tmp_path, profiles), "--assume=placement", "-k", ONLY)
     live.check("lint errors", result)
 
 
