@@ -177,6 +177,13 @@ class Pod(_Object):
         return bool(self.claims)
 
     @property
+    def asks_for_gpu(self) -> bool:
+        """Whether it asks for a GPU of any vendor, by a limit or by a DRA claim."""
+        return bool(
+            self.gpu_limit or self.has_only_foreign_gpus or self.asked.get("resourceClaims")
+        )
+
+    @property
     def has_only_foreign_gpus(self) -> bool:
         """Whether the notebook has GPUs, and none under a name of NVIDIA's device plugin."""
         nvidia = {name: n for name, n in self.limits.items() if name.startswith("nvidia.com/")}

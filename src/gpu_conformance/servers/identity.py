@@ -38,7 +38,7 @@ def dropped_options(
     changed = list(_of_options(variant, user_options))
     if pod is None:
         return changed
-    has_gpu = bool(pod.gpu_limit or pod.has_only_foreign_gpus or pod.asked.get("resourceClaims"))
+    has_gpu = pod.asks_for_gpu
     has_its_gpus = has_gpu == variant.is_gpu and variant.gpu_count in (0, pod.gpu_limit)
     # KubeSpawner falls back on the default profile, and on a profile's default choices.
     has_its_profile = user_options.get("profile") == variant.profile

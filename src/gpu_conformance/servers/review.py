@@ -32,7 +32,7 @@ class SpawnReview:
         self.not_proven = [f"what the rest of {hook} does" for hook in notes.cut_short]
         if line := self.hub.api.not_proven.get(self.user):
             self.not_proven.append(line)
-        has_gpu = pod.gpu_limit or pod.has_only_foreign_gpus or pod.asked.get("resourceClaims")
+        has_gpu = pod.asks_for_gpu
         if self.variant.is_gpu and not has_gpu and (notes.cut_short or self.hub.skipped_spawn_code):
             raise Inconclusive(
                 "its pod asks for no GPU, but Python that could not run here may give it one"

@@ -16,7 +16,7 @@ _SECURITY = (
     *("hub.podSecurityContext", "hub.containerSecurityContext"),
     "proxy.chp.containerSecurityContext",
 )
-_PLACEMENT = ("nodeSelector", "tolerations", "affinity")
+PLACEMENT_KEYS = ("nodeSelector", "tolerations", "affinity")
 _LIMITS = ("cpu", "memory", "ephemeral-storage")
 _REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 
@@ -92,7 +92,7 @@ def _pod_spec(draft: Draft, pod: str, lease: Lease) -> None:
     spec = dict(as_map(draft.get(path)))
     priority = spec.pop("priorityClassName", None)
     if draft.may_change(path):
-        placement = {key: spec[key] for key in _PLACEMENT if key in spec}
+        placement = {key: spec[key] for key in PLACEMENT_KEYS if key in spec}
         # Affinity to pods means production's, and anti-affinity could keep those off a node.
         if nodes := as_map(placement.pop("affinity", None)).get("nodeAffinity"):
             placement["affinity"] = {"nodeAffinity": nodes}

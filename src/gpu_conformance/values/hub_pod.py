@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from gpu_conformance.values import credentials, references
-from gpu_conformance.values.document import dotted
+from gpu_conformance.values.document import as_map, dotted
 from gpu_conformance.values.draft import Draft
 
 LOCAL_VOLUMES = frozenset(("emptyDir", "configMap", "secret", "projected", "downwardAPI"))
@@ -25,6 +25,11 @@ def adapt(draft: Draft) -> None:
     _variables(draft)
     _files(draft)
     _volumes(draft)
+
+
+def has_content(file: object) -> bool:
+    """Return whether an entry of extraFiles holds its file's content."""
+    return bool(as_map(file).keys() & {"data", "stringData", "binaryData"})
 
 
 def _variables(draft: Draft) -> None:
@@ -51,7 +56,7 @@ def _files(draft: Draft) -> None:
     for section in ("hub.extraFiles", "singleuser.extraFiles"):
         for path, _ in draft.entries(section):
             file = draft.get(path)
-            if not isinstance(file, dict) or file.keys() & {"data", "stringData", "binaryData"}:
+            if not isinstance(file, dict) or has_content(file):
                 continue
             if draft.may_change(dotted(path)):
                 draft.put((*path, "stringData"), "\n")

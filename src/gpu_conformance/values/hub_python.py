@@ -8,7 +8,7 @@ from gpu_conformance.evidence.kube import Json
 from gpu_conformance.values import extra_files
 from gpu_conformance.values.document import Values, as_map, dotted
 from gpu_conformance.values.draft import ABSENT, Draft, find
-from gpu_conformance.values.hub_pod import CONFIG_FOLDER
+from gpu_conformance.values.hub_pod import CONFIG_FOLDER, has_content
 
 GUARD_MODULES = ("stand_ins", "excuses", "guard")
 _ADDING_CODE = ("command", "args", "lifecycle", "extraVolumeMounts")
@@ -36,8 +36,7 @@ def describe_production(values: Values) -> Json:
     has_own_image = bool(as_map(hub.get("image")).keys() & {"name", "tag"})
     # The test hub has each of the other files too.
     lacks_a_file = any(
-        file and not as_map(file).keys() & {"data", "stringData", "binaryData"}
-        for file in as_map(hub.get("extraFiles")).values()
+        file and not has_content(file) for file in as_map(hub.get("extraFiles")).values()
     )
     adds_code = has_own_image or lacks_a_file or installs or any(map(hub.get, _ADDING_CODE))
     return {

@@ -19,7 +19,7 @@ from gpu_conformance.values import references, replaced_settings
 from gpu_conformance.values.chart_traits import RELEASE
 from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.draft import find
-from gpu_conformance.values.hub_pod import LOCAL_VOLUMES
+from gpu_conformance.values.hub_pod import LOCAL_VOLUMES, has_content
 
 USER = "{user}"
 """Stands for a test user's name in a need, which is then the same for each of them."""
@@ -61,7 +61,7 @@ def of_hub(values: Values, kept: Collection[str]) -> Iterator[Need]:
     yield from _stubs([hub.get("extraEnv"), volumes, mounts])
     for section in ("hub", "singleuser"):
         for name, file in as_map(find(values.merged, f"{section}.extraFiles")).items():
-            if file and not as_map(file).keys() & {"data", "stringData", "binaryData"}:
+            if file and not has_content(file):
                 yield Need("content of", f"{section}.extraFiles.{name}", "an empty file stood in")
 
 

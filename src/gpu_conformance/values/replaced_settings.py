@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from gpu_conformance.evidence.assumptions import Need
+from gpu_conformance.values.core_pods import PLACEMENT_KEYS
 from gpu_conformance.values.document import Values, as_map
 from gpu_conformance.values.draft import ABSENT, find
 
@@ -37,12 +38,11 @@ _TRAITS = {
     "KubeSpawner.enable_user_namespaces": None,
     "ConfigurableHTTPProxy.api_url": "http://proxy-api:8001",
 }
-_PLACEMENT = ("nodeSelector", "tolerations", "affinity")
 _PLAIN = re.compile(r"[\w.:/-]{1,60}")
 
 
 def of_any_cluster(values: Values, kept: Collection[str]) -> Iterator[Need]:
-    """`kept` are the settings that stay as written."""
+    """Yield the settings that every test hub runs without, except those in `kept`."""
     for path, usual in _EVERYWHERE.items():
         if path not in kept:
             yield from _need(path, find(values.merged, path), usual)
@@ -53,7 +53,7 @@ def of_any_cluster(values: Values, kept: Collection[str]) -> Iterator[Need]:
 
 
 def of_kind(values: Values, kept: Collection[str]) -> Iterator[Need]:
-    """Yield those that a real cluster keeps."""
+    """Yield the settings that only a test hub on kind runs without, except those in `kept`."""
     for path in _ON_KIND:
         if path not in kept:
             yield from _need(path, find(values.merged, path), None)
@@ -64,7 +64,7 @@ def _of_pod_specs(values: Values, kept: Collection[str], is_placement: bool) -> 
     for path in ("hub.extraPodSpec", "proxy.chp.extraPodSpec"):
         for key, value in as_map(find(values.merged, path)).items():
             is_kept = path in kept or f"{path}.{key}" in kept
-            if (key in _PLACEMENT) == is_placement and not is_kept:
+            if (key in PLACEMENT_KEYS) == is_placement and not is_kept:
                 yield from _need(f"{path}.{key}", value, None)
 
 
