@@ -4,14 +4,13 @@ import contextlib
 import logging
 import uuid
 from concurrent.futures import Future
-from functools import partial
 
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import CloseCode
 
 from gpu_conformance.causes.lifecycle import WEBSOCKET_BLOCKED
 from gpu_conformance.clients.net.endpoint import Endpoint
-from gpu_conformance.concurrency import threads, waiting
+from gpu_conformance.concurrency import waiting
 from gpu_conformance.concurrency.waiting import Deadline
 from gpu_conformance.probes import deadlines, websocket
 from gpu_conformance.probes.errors import (
@@ -21,7 +20,6 @@ from gpu_conformance.probes.errors import (
     WebsocketBlocked,
 )
 from gpu_conformance.probes.server import await_kernel, check_certificate
-from gpu_conformance.probes.websocket import Refused, WebSocket, close_when_open, open_socket
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +39,7 @@ class Link:
         self.session = uuid.uuid4().hex
         self.drops = 0
         self._kernel_id = kernel_id
-        self._opening: Future[WebSocket] = Future()
+        self._opening: Future[websocket.WebSocket] = Future()
 
     def open(self, deadline: Deadline) -> None:
         """Connect, and keep trying for as long as the proxy has no route to the server."""
@@ -50,12 +48,13 @@ class Link:
         path = f"api/kernels/{self._kernel_id}/channels?session_id={self.session}"
         with contextlib.suppress(DeadlinePassed):
             for _ in deadlines.attempts(deadline):
-                self._opening = threads.start("websocket", partial(open_socket, endpoint, path))
+                self._opening = websocket.open_socket(endpoint, path)
                 try:
                     deadlines.result(self._opening, deadline)
                     logger.debug("Kernel %s: its websocket is open", self._kernel_id)
                     return
-                except (Refused, OSError, WebSocketException) as error:
+                except (websocket.Refused, OSError, WebSocketException) as error:
+                    logger.debug("Kernel %s: its websocket failed: %r", self._kernel_id, error)
                     check_certificate(error, endpoint)
                     had_route = await_kernel(endpoint, self._kernel_id, deadline)
                     refusals = refusals + 1 if had_route else 0
@@ -66,14 +65,13 @@ class Link:
         )
 
     def close(self) -> None:
-        close_when_open(self._opening)
+        websocket.close_when_open(self._opening)
 
     def send(self, frame: str, deadline: Deadline) -> None:
         """Send one frame, reconnecting first if the connection has dropped."""
         while True:
-            sending = threads.start("websocket", partial(self._opening.result().send, frame))
             try:
-                return deadlines.result(sending, deadline)
+                return deadlines.result(self._opening.result().send(frame), deadline)
             except ConnectionClosed:  # The frame was not sent whole, so no kernel has run it.
                 self._reopen(deadline)
 
@@ -103,7 +101,7 @@ class Link:
 def _refusal(error: Exception, endpoint: Endpoint) -> ServerLost:
     deadlines.rule_out_pod_failure(endpoint)
     # A 500 comes from the server itself, when its kernel is broken. No proxy is at fault.
-    if isinstance(error, Refused) and error.status == 500:
+    if isinstance(error, websocket.Refused) and error.status == 500:
         return ServerLost("the kernel's websocket answered HTTP 500")
     cause = endpoint.redact(str(error)) or type(error).__name__
     evidence = f"the server answers requests, but the kernel's websocket is refused: {cause}"

@@ -33,7 +33,7 @@ DEFAULT_PYTHON = "<default>"
 
 # What a proxy or the hub answers while it has no route to the server.
 _NO_ROUTE = frozenset({302, 424, 429, 502, 503, 504, 599})
-CONNECT_SECONDS = 10.0
+_CONNECT_SECONDS = 10.0
 _ANSWER_SECONDS = 60.0
 _SHUTDOWN_SECONDS = 15.0
 _LOST_SHUTDOWN_SECONDS = 1.0
@@ -204,7 +204,7 @@ def submit(
     headers = {"Authorization": f"token {endpoint.token}"}
     if endpoint.host:
         headers["Host"] = endpoint.host
-    timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS)
+    timeout = httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
 
     def request() -> httpx.Response:
         client = route.shared_client(endpoint.url, endpoint.ca)

@@ -71,7 +71,8 @@ def _run_command(socket: websocket.WebSocket, screen: Screen, deadline: Deadline
             if retype.has_passed:
                 # If the shell has ended, what it showed is still to be read.
                 with suppress(WebSocketException):
-                    socket.send(json.dumps(["stdin", LINE.format(tag=screen.tag)]))
+                    line = json.dumps(["stdin", LINE.format(tag=screen.tag)])
+                    deadlines.result(socket.send(line), deadline)
                 retype = Deadline.after(RETYPE_SECONDS)
             listen()
     except DeadlinePassed as error:
@@ -134,9 +135,7 @@ def _fresh_terminal(endpoint: Endpoint, deadline: Deadline) -> Iterator[str]:
 
 @contextmanager
 def _connected(endpoint: Endpoint, name: str, deadline: Deadline) -> Iterator[websocket.WebSocket]:
-    opening = threads.start(
-        "websocket", partial(websocket.open_socket, endpoint, f"terminals/websocket/{name}")
-    )
+    opening = websocket.open_socket(endpoint, f"terminals/websocket/{name}")
     try:
         yield deadlines.result(opening, deadline)
     finally:

@@ -1,4 +1,4 @@
-"""A blocking websocket to a user's server.
+"""A websocket to a user's server, for callers that run in threads.
 
 It wraps the asyncio client of websockets. That library's own blocking client reads and writes one
 TLS session from two threads, which OpenSSL does not allow, so some of its handshakes hang for good.
@@ -7,7 +7,6 @@ TLS session from two threads, which OpenSSL does not allow, so some of its hands
 import asyncio
 import functools
 import logging
-import socket
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,7 +19,6 @@ from websockets.exceptions import InvalidStatus
 from gpu_conformance.clients.net import route
 from gpu_conformance.clients.net.endpoint import Endpoint
 from gpu_conformance.concurrency import threads
-from gpu_conformance.probes.server import CONNECT_SECONDS
 
 T = TypeVar("T")
 
@@ -48,21 +46,27 @@ class WebSocket:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
 
-    def send(self, frame: str) -> None:
-        _run_on(self._connection.loop, self._connection.send(frame))
+    def send(self, frame: str) -> Future[None]:
+        """Start sending a frame. That can take for ever, if the server has stopped reading."""
+        return self._start(self._connection.send(frame))
 
     def receive(self, seconds: float) -> str | bytes:
         """Return the next frame, or raise TimeoutError if none arrives in time."""
-        return _run_on(self._connection.loop, self._receive(seconds))
+        return self._start(self._receive(seconds)).result()
 
     def close(self) -> None:
-        _run_on(self._connection.loop, self._close())
+        """Start closing the connection. Nothing depends on its end, so this does not wait."""
+        self._start(self._close())
+
+    def _start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._connection.loop)
 
     async def _receive(self, seconds: float) -> str | bytes:
         async with asyncio.timeout(seconds):
             return await self._connection.recv()
 
     async def _close(self) -> None:
+        # The library's own timeout starts only once the server has read all that was sent.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._connection.close()
@@ -79,21 +83,19 @@ class _Connection(ClientConnection):
             raise Refused(error.response.status_code) from None
 
 
-def open_socket(endpoint: Endpoint, path: str) -> WebSocket:
-    """Open a websocket to `path` under the server's base URL. This blocks."""
+def open_socket(endpoint: Endpoint, path: str) -> Future[WebSocket]:
+    """Start opening a websocket to `path` under the server's base URL."""
     url = httpx.URL(endpoint.url)
     is_secure = url.scheme == "https"
     tls = route.tls(endpoint.ca) if is_secure else None
-    # The Host header comes from the URL, so the socket to a tunnel is opened separately.
-    address = (url.host, url.port or (443 if is_secure else 80))
-    tunnel = socket.create_connection(address, CONNECT_SECONDS) if endpoint.host else None
-    proxy = None if tunnel else route.proxy(endpoint.url)
     host = endpoint.host or url.netloc.decode()
+    proxy = None if endpoint.host else route.proxy(endpoint.url)
+    # The Host header comes from the URL, so a tunnel's address is given separately.
+    tunnel: dict[str, Any] = {"host": url.host, "port": url.port or (443 if is_secure else 80)}
 
-    async def open_connection() -> ClientConnection:
-        return await connect(
+    async def open_connection() -> WebSocket:
+        connection = await connect(
             f"{'wss' if is_secure else 'ws'}://{host}{url.raw_path.decode()}{path}",
-            sock=tunnel,
             ssl=tls,
             server_hostname=url.host if is_secure else None,
             additional_headers={"Authorization": f"token {endpoint.token}"},
@@ -107,9 +109,11 @@ def open_socket(endpoint: Endpoint, path: str) -> WebSocket:
             max_queue=1,  # Unread messages wait in the server, and not in this process.
             logger=_SILENT,
             create_connection=_Connection,
+            **(tunnel if endpoint.host else {}),
         )
+        return WebSocket(connection)
 
-    return WebSocket(_run_on(_shared_loop(), open_connection()))
+    return asyncio.run_coroutine_threadsafe(open_connection(), _shared_loop())
 
 
 def close_when_open(opening: Future[WebSocket]) -> None:
@@ -127,7 +131,3 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threads.start("websockets", loop.run_forever)
     return loop
-
-
-def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()

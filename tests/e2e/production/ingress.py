@@ -23,11 +23,18 @@ class Ingress:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def close(self):
-        self._loop.call_soon_threadsafe(self._server.close)
+        asyncio.run_coroutine_threadsafe(self._drop_connections(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
+    async def _drop_connections(self):
+        self._server.close()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
     async def _serve(self, reader, writer):
-        with contextlib.suppress(OSError), contextlib.closing(writer):
+        with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
             self.requests.append(first := await reader.readline())
             far_writer.write(first)
