@@ -22,8 +22,8 @@ from tests.e2e import driver, standing
 _FOLDER = bundled.ROOT / "gpu-conformance-report" / "benchmark"
 _SCRIPTS = Path(__file__).with_name("contestants")
 _ROUNDS = 3
-# The hub waits for each pod's start and end with random pauses. So single laps differ by far more
-# than the suite and the floor do, and the median of seven still varies by about 0.07.
+# The hub waits for each pod's start and end with random pauses, so single laps differ by far more
+# than the suite and the floor do. The median needs this many to be steady.
 _PAIRED_ROUNDS = 21
 US, FLOOR, JHUB = "gpu-conformance", "floor", "jhub-client"
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from concurrent.futures import Future
 from dataclasses import replace
 
 import httpx
@@ -107,7 +108,9 @@ def test_a_refused_websocket_is_tried_again(probe, monkeypatch, refusals):
 
     def refusing(*arguments):
         if left:
-            raise left.pop()
+            refused = Future()
+            refused.set_exception(left.pop())
+            return refused
         return connect(*arguments)
 
     monkeypatch.setattr(websocket, "open_socket", refusing)

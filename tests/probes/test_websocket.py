@@ -4,7 +4,7 @@ import concurrent.futures
 import socket
 import ssl
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from websockets.frames import Opcode
@@ -12,6 +12,7 @@ from websockets.server import ServerProtocol
 from websockets.sync.server import serve
 
 from gpu_conformance.clients.net.endpoint import Endpoint
+from gpu_conformance.concurrency import threads
 from gpu_conformance.probes import websocket
 from tests.e2e.production.ingress import Ingress
 
@@ -63,36 +64,62 @@ def test_a_wait_that_times_out_loses_no_frame(endpoint):
         assert opened.receive(60) == "late"
 
 
-@pytest.fixture
-def silent():
-    """A websocket and its peer, which answers the handshake and nothing else."""
+@contextmanager
+def scripted_peer():
+    """Yield an opening websocket and its peer, which does only what the test tells it to."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        opening = websocket.open_socket(Endpoint(url, "not-a-real-token"), "silent")
-        peer, _ = listener.accept()
-    with peer:
-        peer.settimeout(60)
-        protocol = ServerProtocol()
-        protocol.receive_data(peer.recv(2**16))
-        protocol.send_response(protocol.accept(*protocol.events_received()))
-        peer.sendall(*protocol.data_to_send())
-        yield opening.result(60), peer, protocol
+        opening = websocket.open_socket(Endpoint(url, "not-a-real-token"), "scripted")
+        connection, _ = listener.accept()
+    with connection:
+        connection.settimeout(60)
+        yield opening, Peer(connection)
 
 
-def test_closing_tells_the_server_and_does_not_wait_for_its_answer(monkeypatch, request):
-    """A tunnel does not pass the end of the connection on, so each notebook would wait."""
-    monkeypatch.setattr(websocket, "_CLOSE_SECONDS", 60)
-    opened, peer, protocol = request.getfixturevalue("silent")
-    opened.close()
-    protocol.receive_data(peer.recv(2**16))
-    assert [frame.opcode for frame in protocol.events_received()] == [Opcode.CLOSE]
-    peer.setblocking(False)
-    with pytest.raises(BlockingIOError):  # The connection is still open.
-        peer.recv(1)
+class Peer:
+    """Like a server behind a tunnel, it never ends the connection."""
+
+    def __init__(self, connection):
+        self.connection = connection
+        self._protocol = ServerProtocol()
+
+    def accept(self):
+        self._protocol.send_response(self._protocol.accept(self.read()))
+        self.answer()
+
+    def read(self):
+        self._protocol.receive_data(self.connection.recv(2**16))
+        [event] = self._protocol.events_received()
+        return event
+
+    def answer(self):
+        self.connection.sendall(b"".join(self._protocol.data_to_send()))
 
 
-def test_closing_ends_a_connection_whose_server_has_stopped_reading(silent):
-    opened, _, _ = silent
-    sending = opened.send("x" * 2**25)  # More than the system's buffers hold.
-    opened.close()
-    assert concurrent.futures.wait([sending], 60).done
+def test_closing_waits_for_the_servers_answer_and_no_longer(monkeypatch):
+    monkeypatch.setattr(websocket, "_CLOSE_SECONDS", 3600)
+    with scripted_peer() as (opening, peer):
+        peer.accept()
+        closed = threads.start("close", opening.result(60).close)
+        assert peer.read().opcode == Opcode.CLOSE
+        assert not closed.done()
+        peer.answer()
+        closed.result(60)
+        assert peer.connection.recv(1) == b""
+
+
+def test_closing_ends_a_connection_whose_server_has_stopped_reading():
+    with scripted_peer() as (opening, peer):
+        peer.accept()
+        opened = opening.result(60)
+        sending = opened.send("x" * 2**25)  # More than the system's buffers hold.
+        threads.start("close", opened.close).result(60)
+        assert concurrent.futures.wait([sending], 60).done
+
+
+def test_a_websocket_that_opens_after_its_caller_gave_up_is_closed():
+    with scripted_peer() as (opening, peer):
+        websocket.close_when_open(opening)
+        peer.accept()
+        assert peer.read().opcode == Opcode.CLOSE

@@ -54,7 +54,7 @@ class Link:
                     logger.debug("Kernel %s: its websocket is open", self._kernel_id)
                     return
                 except (websocket.Refused, OSError, WebSocketException) as error:
-                    logger.debug("Kernel %s: its websocket failed: %r", self._kernel_id, error)
+                    logger.debug("Kernel %s: its websocket failed", self._kernel_id, exc_info=True)
                     check_certificate(error, endpoint)
                     had_route = await_kernel(endpoint, self._kernel_id, deadline)
                     refusals = refusals + 1 if had_route else 0

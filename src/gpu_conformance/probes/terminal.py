@@ -1,6 +1,7 @@
 """Run nvidia-smi in one of the server's terminals, whose login shell may have reset PATH."""
 
 import json
+import logging
 import secrets
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -18,6 +19,8 @@ from gpu_conformance.probes import deadlines, server, websocket
 from gpu_conformance.probes.errors import AccessDenied, DeadlinePassed, NoResult, ServerLost
 from gpu_conformance.probes.machine.interpreter import Interpreter
 from gpu_conformance.probes.terminal_screen import LINE, Screen
+
+logger = logging.getLogger(__name__)
 
 # A start-up file may swallow what is typed while it runs.
 RETYPE_SECONDS = 2.0
@@ -46,6 +49,7 @@ def probe_terminal(endpoint: Endpoint | Interpreter, *, timeout: float) -> Termi
                 with _connected(endpoint, name, deadline) as socket:
                     return _run_command(socket, screen, deadline)
             except (websocket.Refused, OSError, WebSocketException) as error:
+                logger.debug("Terminal %s: its websocket failed", name, exc_info=True)
                 server.check_certificate(error, endpoint)
                 reason = endpoint.redact(str(error))
             if not screen.field("path") and _has_ended(endpoint, name, deadline):

@@ -28,7 +28,7 @@ MAX_MESSAGE_BYTES = 32 * 2**20
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 # The server holds the handshake for up to a minute while a kernel starts.
 _HANDSHAKE_SECONDS = 70
-# Proxies and tunnels seldom pass the end of the connection on.
+# How long a server has to answer a close frame.
 _CLOSE_SECONDS = 0.1
 
 
@@ -47,7 +47,7 @@ class WebSocket:
         self._connection = connection
 
     def send(self, frame: str) -> Future[None]:
-        """Start sending a frame. That can take for ever, if the server has stopped reading."""
+        """Start sending a frame. The future stays pending while the server does not read."""
         return self._start(self._connection.send(frame))
 
     def receive(self, seconds: float) -> str | bytes:
@@ -55,8 +55,11 @@ class WebSocket:
         return self._start(self._receive(seconds)).result()
 
     def close(self) -> None:
-        """Start closing the connection. Nothing depends on its end, so this does not wait."""
-        self._start(self._close())
+        """Close the connection, and wait a moment for the server's answer.
+
+        If a kernel is deleted before its server sees the close, the server keeps a buffer for it.
+        """
+        self._start(self._close()).result()
 
     def _start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._connection.loop)
@@ -74,9 +77,17 @@ class WebSocket:
 
 
 class _Connection(ClientConnection):
-    """A connection that does not follow redirects, so the token goes to one address only."""
+    def data_received(self, data: bytes) -> None:
+        """End the connection as soon as the server has answered our close frame.
+
+        The library waits for the server to end it, which tunnels and some proxies do not pass on.
+        """
+        super().data_received(data)
+        if self.protocol.close_rcvd_then_sent is False:
+            self.transport.abort()
 
     async def handshake(self, *args: Any, **kwargs: Any) -> None:
+        """Follow no redirect, so that the token goes to one address only."""
         try:
             await super().handshake(*args, **kwargs)
         except InvalidStatus as error:
@@ -89,9 +100,10 @@ def open_socket(endpoint: Endpoint, path: str) -> Future[WebSocket]:
     is_secure = url.scheme == "https"
     tls = route.tls(endpoint.ca) if is_secure else None
     host = endpoint.host or url.netloc.decode()
-    proxy = None if endpoint.host else route.proxy(endpoint.url)
-    # The Host header comes from the URL, so a tunnel's address is given separately.
-    tunnel: dict[str, Any] = {"host": url.host, "port": url.port or (443 if is_secure else 80)}
+    tunnel: dict[str, Any] = {}
+    if endpoint.host:  # The ws:// address sets the Host header, so the tunnel's is given apart.
+        tunnel = {"host": url.host, "port": url.port or (443 if is_secure else 80)}
+    proxy = None if tunnel else route.proxy(endpoint.url)
 
     async def open_connection() -> WebSocket:
         connection = await connect(
@@ -109,7 +121,7 @@ def open_socket(endpoint: Endpoint, path: str) -> Future[WebSocket]:
             max_queue=1,  # Unread messages wait in the server, and not in this process.
             logger=_SILENT,
             create_connection=_Connection,
-            **(tunnel if endpoint.host else {}),
+            **tunnel,
         )
         return WebSocket(connection)
 
@@ -119,11 +131,14 @@ def open_socket(endpoint: Endpoint, path: str) -> Future[WebSocket]:
 def close_when_open(opening: Future[WebSocket]) -> None:
     """Close a websocket now, or as soon as it opens if its caller has already given up."""
 
-    def close(done: Future[WebSocket]) -> None:
-        if not done.exception():
-            done.result().close()
+    def close() -> None:
+        if not opening.exception():
+            opening.result().close()
 
-    opening.add_done_callback(close)
+    if opening.done():
+        close()
+    else:  # The callback runs in the loop's thread, which must not wait for itself.
+        opening.add_done_callback(lambda _: threads.start("websocket", close))
 
 
 @functools.cache
