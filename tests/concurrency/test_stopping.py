@@ -2,12 +2,14 @@
 
 import os
 import signal
+import sys
 import threading
 
 import pytest
 
+from gpu_conformance import progress
 from gpu_conformance.clients import process
-from gpu_conformance.concurrency import signals
+from gpu_conformance.concurrency import signals, waiting
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -18,6 +20,50 @@ def test_a_repeated_signal_interrupts_once(number):
             signal.raise_signal(number)
         signal.raise_signal(number)
     assert signal.getsignal(number) == before
+
+
+class CallsAsItIsFreed:
+    def __init__(self, call):
+        self._call = call
+
+    def __del__(self):
+        self._call()
+
+
+@pytest.mark.parametrize(
+    ("stop", "reason"),
+    [
+        (lambda: signal.raise_signal(signal.SIGINT), "SIGINT"),
+        (lambda: signals.halt("the deadline has passed"), "deadline"),
+    ],
+)
+def test_an_interruption_that_python_swallows_comes_again(stop, reason):
+    def work():
+        CallsAsItIsFreed(stop)
+        waiting.pause(30)
+
+    with signals.interruptible():
+        with pytest.raises(KeyboardInterrupt, match=reason):
+            work()
+        signal.raise_signal(signal.SIGINT)  # It still counts as a repeat.
+
+
+def test_a_swallowed_interruption_does_not_disturb_the_clean_up():
+    stop = threading.Event()
+    said = []
+    with signals.interruptible(), progress.heard_by(said.append):
+        CallsAsItIsFreed(lambda: signal.raise_signal(signal.SIGINT))
+        with signals.shielded(), signals.stoppable_wait(stop):
+            assert not stop.wait(1)
+    assert said == []
+
+
+def test_other_errors_that_python_swallows_are_still_reported(monkeypatch):
+    reported = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda each: reported.append(each.exc_type))
+    with signals.interruptible():
+        CallsAsItIsFreed(lambda: 1 / 0)
+    assert reported == [ZeroDivisionError]
 
 
 def test_a_shielded_block_finishes():

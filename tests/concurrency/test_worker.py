@@ -41,7 +41,8 @@ def test_a_call_keeps_its_turn_if_ctrl_c_arrives_while_it_is_queued(monkeypatch)
         signal.raise_signal(signal.SIGINT)
         return started[-1]
 
-    monkeypatch.setattr(threads, "start", start_and_interrupt)
-    with pytest.raises(KeyboardInterrupt), signals.interruptible():
-        worker.submit(lambda: None)
+    with signals.interruptible():
+        monkeypatch.setattr(threads, "start", start_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            worker.submit(lambda: None)
     assert worker._last is started[0]

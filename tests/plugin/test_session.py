@@ -455,6 +455,24 @@ def test_the_deadline_interrupts_whatever_is_running_and_cleans_up(world):
     assert world.report["results"][-1]["causes"] == ["run-deadline"]
 
 
+def test_a_signal_that_lands_in_a_finalizer_still_ends_the_run(world):
+    team = """
+        import signal
+        import threading
+
+        class Finalized:
+            def __del__(self):
+                signal.raise_signal(signal.SIGTERM)
+
+        def test_goes_on(gpu_server):
+            Finalized()
+            threading.Event().wait(10)
+    """
+    world.on_close = lambda: world.log.append("closed")
+    assert world.run("--profile=gpu-a", team=team) == 2
+    assert world.log[-1] == "closed"
+
+
 def test_a_bug_in_the_watchdogs_check_ends_the_run_and_cleans_up(world):
     team = """
         import threading

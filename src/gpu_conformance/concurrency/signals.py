@@ -2,10 +2,11 @@
 
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 
 from gpu_conformance import progress
@@ -13,6 +14,7 @@ from gpu_conformance.concurrency import threads
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _REPEAT_SECONDS = 10
+_RESEND_SECONDS = 0.25
 
 
 class Halted(KeyboardInterrupt):
@@ -20,29 +22,72 @@ class Halted(KeyboardInterrupt):
 
 
 _halts: list[Halted] = []
+_swallowed: list[KeyboardInterrupt] = []
 _stoppable_waits: list[threading.Event] = []
 _interrupted_at = -math.inf
 
 
-def interruptible() -> AbstractContextManager[None]:
+@contextmanager
+def interruptible() -> Iterator[None]:
     """Treat SIGTERM and SIGHUP as Ctrl-C while the block runs.
 
     A signal that closely follows another is ignored. tox, for example, repeats the terminal's
     signal, and that second one would interrupt the run on its way to clean-up.
+
+    An interruption that Python swallows is sent again: see `catching_swallowed`.
     """
     global _interrupted_at
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         global _interrupted_at
+        if _swallowed:
+            _interrupted_at = time.monotonic()
+            raise _swallowed.pop()
         if _is_repeat():
             _handle_during_clean_up(number, frame)
             return
         _interrupted_at = time.monotonic()
         raise _halts.pop() if _halts else KeyboardInterrupt(signal.Signals(number).name)
 
+    def resend() -> None:
+        if _swallowed:
+            _signal_main_thread()
+
     _halts.clear()
+    _swallowed.clear()
     _interrupted_at = -math.inf
-    return _handled_by(interrupt)
+    with (
+        _handled_by(interrupt),
+        catching_swallowed(),
+        ExitStack() as afterwards,
+        threads.periodic("resend signal", _RESEND_SECONDS, resend) as resending,
+    ):
+        afterwards.callback(_swallowed.clear)
+        # The thread has to end first, since a signal with no handler would kill the process.
+        afterwards.callback(resending.result)
+        yield
+
+
+@contextmanager
+def catching_swallowed() -> Iterator[None]:
+    """Keep the interruptions that Python swallows, for `interruptible` to raise again.
+
+    If a signal arrives while a `__del__` method or a weak reference's callback runs, Python only
+    passes the exception to `sys.unraisablehook`, and goes on.
+    """
+    before = sys.unraisablehook
+
+    def keep(unraisable: "sys.UnraisableHookArgs") -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            _swallowed.append(unraisable.exc_value)
+        else:
+            before(unraisable)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
 
 
 def halt(reason: str) -> None:
@@ -51,7 +96,7 @@ def halt(reason: str) -> None:
     The main thread must be in an `interruptible` block.
     """
     _halts.append(Halted(reason))
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    _signal_main_thread()
 
 
 def shielded() -> AbstractContextManager[None]:
@@ -90,11 +135,18 @@ def deferred() -> Iterator[list[int]]:
             signal.raise_signal(number)
 
 
+def _signal_main_thread() -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
 def _is_repeat() -> bool:
     return time.monotonic() - _interrupted_at < _REPEAT_SECONDS
 
 
 def _handle_during_clean_up(number: int, frame: FrameType | None) -> None:
+    if _swallowed:  # This signal was sent again, but the clean-up has begun without it.
+        _swallowed.clear()
+        return
     # SIGHUP only means that the terminal has closed, which is no reason to stop cleaning up.
     is_deliberate = number != signal.SIGHUP and not _is_repeat()
     waits = list(_stoppable_waits) if is_deliberate else []

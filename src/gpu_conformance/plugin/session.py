@@ -67,6 +67,12 @@ class Session:
         self.watchdog.close()
         self.runner.close()
 
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Take `sys.unraisablehook` back from pytest, which replaced it as it was configured."""
+        stack = ExitStack()
+        session.config.add_cleanup(stack.close)
+        stack.enter_context(signals.catching_swallowed())
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
         """Open the target before collecting, because only the running hub knows its profiles.
