@@ -7,7 +7,6 @@ import threading
 
 import pytest
 
-from gpu_conformance import progress
 from gpu_conformance.clients import process
 from gpu_conformance.concurrency import signals, waiting
 
@@ -48,22 +47,50 @@ def test_an_interruption_that_python_swallows_comes_again(stop, reason):
         signal.raise_signal(signal.SIGINT)  # It still counts as a repeat.
 
 
-def test_a_swallowed_interruption_does_not_disturb_the_clean_up():
+def test_a_swallowed_interruption_does_not_disturb_the_clean_up(monkeypatch):
+    monkeypatch.setattr(signals, "_REPEAT_SECONDS", 0)
     stop = threading.Event()
-    said = []
-    with signals.interruptible(), progress.heard_by(said.append):
+    with signals.interruptible():
         CallsAsItIsFreed(lambda: signal.raise_signal(signal.SIGINT))
         with signals.shielded(), signals.stoppable_wait(stop):
-            assert not stop.wait(1)
-    assert said == []
+            assert not stop.wait(0.6)
+
+
+def test_a_swallowed_interruption_comes_only_once():
+    """A run of several hubs passes each deferred signal on to its child."""
+    received = []
+
+    def work():
+        with signals.deferred() as held:
+            CallsAsItIsFreed(lambda: signal.default_int_handler(signal.SIGINT, None))
+            waiting.wait_until(lambda: held, waiting.Deadline.after(30))
+            waiting.pause(0.6)
+            received.extend(held)
+
+    with signals.interruptible(), pytest.raises(KeyboardInterrupt):
+        work()
+    assert received == [signal.SIGTERM]
+
+
+def test_an_interruption_of_the_report_of_another_error_comes_again(monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: signal.raise_signal(signal.SIGINT))
+
+    def work():
+        CallsAsItIsFreed(lambda: 1 / 0)
+        waiting.pause(30)
+
+    with signals.interruptible(), pytest.raises(KeyboardInterrupt, match="SIGINT"):
+        work()
 
 
 def test_other_errors_that_python_swallows_are_still_reported(monkeypatch):
     reported = []
     monkeypatch.setattr(sys, "unraisablehook", lambda each: reported.append(each.exc_type))
+    before = sys.unraisablehook
     with signals.interruptible():
         CallsAsItIsFreed(lambda: 1 / 0)
     assert reported == [ZeroDivisionError]
+    assert sys.unraisablehook is before
 
 
 def test_a_shielded_block_finishes():

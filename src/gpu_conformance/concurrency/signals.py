@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import contextmanager
 from types import FrameType
 
 from gpu_conformance import progress
@@ -23,6 +23,8 @@ class Halted(KeyboardInterrupt):
 
 _halts: list[Halted] = []
 _swallowed: list[KeyboardInterrupt] = []
+_resent: list[KeyboardInterrupt] = []
+_resend_lock = threading.Lock()
 _stoppable_waits: list[threading.Event] = []
 _interrupted_at = -math.inf
 
@@ -40,32 +42,23 @@ def interruptible() -> Iterator[None]:
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         global _interrupted_at
-        if _swallowed:
-            _interrupted_at = time.monotonic()
-            raise _swallowed.pop()
+        if _resent:
+            raise _resent.pop()
         if _is_repeat():
             _handle_during_clean_up(number, frame)
             return
         _interrupted_at = time.monotonic()
         raise _halts.pop() if _halts else KeyboardInterrupt(signal.Signals(number).name)
 
-    def resend() -> None:
-        if _swallowed:
-            _signal_main_thread()
-
     _halts.clear()
-    _swallowed.clear()
     _interrupted_at = -math.inf
-    with (
-        _handled_by(interrupt),
-        catching_swallowed(),
-        ExitStack() as afterwards,
-        threads.periodic("resend signal", _RESEND_SECONDS, resend) as resending,
-    ):
-        afterwards.callback(_swallowed.clear)
-        # The thread has to end first, since a signal with no handler would kill the process.
-        afterwards.callback(resending.result)
-        yield
+    resending = threads.periodic("resend signal", _RESEND_SECONDS, _resend_swallowed)
+    with _handled_by(interrupt), resending:
+        try:
+            with catching_swallowed():
+                yield
+        finally:
+            _forget_swallowed()  # Once the handlers are restored, SIGTERM would kill the process.
 
 
 @contextmanager
@@ -80,8 +73,11 @@ def catching_swallowed() -> Iterator[None]:
     def keep(unraisable: "sys.UnraisableHookArgs") -> None:
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
             _swallowed.append(unraisable.exc_value)
-        else:
+            return
+        try:
             before(unraisable)
+        except KeyboardInterrupt as interruption:  # Python swallows the hook's own errors too.
+            _swallowed.append(interruption)
 
     sys.unraisablehook = keep
     try:
@@ -99,9 +95,12 @@ def halt(reason: str) -> None:
     _signal_main_thread()
 
 
-def shielded() -> AbstractContextManager[None]:
+@contextmanager
+def shielded() -> Iterator[None]:
     """Let the block finish despite Ctrl-C, SIGTERM and SIGHUP. They end only a `stoppable_wait`."""
-    return _handled_by(_handle_during_clean_up)
+    with _handled_by(_handle_during_clean_up):
+        _forget_swallowed()  # The clean-up has begun, so there is nothing left to interrupt.
+        yield
 
 
 @contextmanager
@@ -135,6 +134,19 @@ def deferred() -> Iterator[list[int]]:
             signal.raise_signal(number)
 
 
+def _resend_swallowed() -> None:
+    with _resend_lock:
+        if _swallowed:
+            _resent.append(_swallowed.pop())
+            _signal_main_thread()
+
+
+def _forget_swallowed() -> None:
+    with _resend_lock:
+        _swallowed.clear()
+        _resent.clear()
+
+
 def _signal_main_thread() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
@@ -144,9 +156,6 @@ def _is_repeat() -> bool:
 
 
 def _handle_during_clean_up(number: int, frame: FrameType | None) -> None:
-    if _swallowed:  # This signal was sent again, but the clean-up has begun without it.
-        _swallowed.clear()
-        return
     # SIGHUP only means that the terminal has closed, which is no reason to stop cleaning up.
     is_deliberate = number != signal.SIGHUP and not _is_repeat()
     waits = list(_stoppable_waits) if is_deliberate else []

@@ -68,7 +68,7 @@ class Session:
         self.runner.close()
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """Take `sys.unraisablehook` back from pytest, which replaced it as it was configured."""
+        """Catch swallowed interruptions again, because pytest has replaced `sys.unraisablehook`."""
         stack = ExitStack()
         session.config.add_cleanup(stack.close)
         stack.enter_context(signals.catching_swallowed())
