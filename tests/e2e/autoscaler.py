@@ -21,9 +21,12 @@ from tests.e2e.driver import until
 
 GROUP = "t4-group"
 _FORGET = f"rm -rf {FOLDER.parent}/* /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
-_KUBELET = "if type systemctl; then systemctl {} kubelet; else kill -{} $(</run/kubelet.pid); fi"
-_STOP = _KUBELET.format("stop", "STOP")
-_START = _KUBELET.format("start", "KILL")  # Without systemd, the entry point starts another.
+_KUBELET = "if type systemctl; then systemctl {} kubelet; else pid=$(</run/kubelet.pid); {}; fi"
+_STOP = _KUBELET.format("stop", "kill -STOP $pid")
+# Without systemd, the entry point starts another after a pause. Until then, _STOP would fail.
+_START = _KUBELET.format(
+    "start", 'kill -KILL $pid; while [ "$(</run/kubelet.pid)" = $pid ]; do sleep 0.05; done'
+)
 
 
 class Autoscaler:
