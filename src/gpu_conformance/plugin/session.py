@@ -68,7 +68,7 @@ class Session:
         self.runner.close()
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """Catch swallowed interruptions again, because pytest has replaced `sys.unraisablehook`."""
+        """Put our `sys.unraisablehook` back over pytest's, so that no Ctrl-C is lost."""
         stack = ExitStack()
         session.config.add_cleanup(stack.close)
         stack.enter_context(signals.catching_swallowed())

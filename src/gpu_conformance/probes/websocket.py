@@ -83,7 +83,7 @@ class _Connection(ClientConnection):
         The library waits for the server to end it, which tunnels and some proxies do not pass on.
         """
         super().data_received(data)
-        if self.protocol.close_rcvd_then_sent is False:
+        if self.protocol.close_rcvd_then_sent is False:  # It is None until both have closed.
             self.transport.abort()
 
     async def handshake(self, *args: Any, **kwargs: Any) -> None:
@@ -101,7 +101,8 @@ def open_socket(endpoint: Endpoint, path: str) -> Future[WebSocket]:
     tls = route.tls(endpoint.ca) if is_secure else None
     host = endpoint.host or url.netloc.decode()
     tunnel: dict[str, Any] = {}
-    if endpoint.host:  # The ws:// address sets the Host header, so the tunnel's is given apart.
+    if endpoint.host:
+        # Connect to the tunnel. The ws:// address then sets only the Host header and the path.
         tunnel = {"host": url.host, "port": url.port or (443 if is_secure else 80)}
     proxy = None if tunnel else route.proxy(endpoint.url)
 
